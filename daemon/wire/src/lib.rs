@@ -1,5 +1,8 @@
 //! Turns bytes into tool calls, and verdicts into bytes. Owns no socket, clock, file or runtime.
 
+pub mod json;
+pub mod sse;
+
 use serde_json::Value;
 
 /// What the gate said of one call.

@@ -1,0 +1,3 @@
+//! Reading JSON as its recipients would.
+
+pub mod tree;
