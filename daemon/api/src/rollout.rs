@@ -1,0 +1,108 @@
+//! Rules as a file, and what surrounds it: differences, replay and history.
+
+use crate::{Action, Endpoint, HostRule, Policy};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+pub const RULES_FILE_VERSION: u32 = 1;
+
+/// An org's policies, host rules and registries. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RulesFile {
+    pub version: u32,
+    #[serde(default)]
+    pub policies: Vec<Policy>,
+    #[serde(default)]
+    pub hosts: Vec<HostRule>,
+    #[serde(default)]
+    pub servers: Vec<Endpoint>,
+    #[serde(default)]
+    pub peers: Vec<Endpoint>,
+    /// Verdicts that these rules must give, or the file is refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expect: Vec<Expectation>,
+}
+
+impl Default for RulesFile {
+    fn default() -> Self {
+        let version = RULES_FILE_VERSION;
+        Self { version, policies: vec![], hosts: vec![], servers: vec![], peers: vec![], expect: vec![] }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expectation {
+    pub tool: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    pub action: Action,
+}
+
+/// One thing that a change adds (`before` is null), removes (`after` is null) or alters.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Difference {
+    /// `policy`, `host`, `server`, `peer`, `mode`, `agent`, `token`, `org`, `guard` and so on.
+    pub kind: String,
+    pub name: String,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+/// What `apply` or `rollback` did, or what `diff` says that `apply` would do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Applied {
+    pub revision: u64,
+    pub changes: Vec<Difference>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Revision {
+    pub revision: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub time: Timestamp,
+    pub actor: String,
+    pub operation: String,
+    pub changes: Vec<Difference>,
+}
+
+/// One line of a replay's answer: `progress` lines, then the `report` or an `error`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplayLine {
+    /// In bytes of the audit trail.
+    Progress {
+        done: u64,
+        total: u64,
+    },
+    Report(ReplayReport),
+    Error(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ReplayReport {
+    pub calls: u64,
+    pub unchanged: u64,
+    pub changed: u64,
+    /// Records that lack what a verdict needs.
+    pub unjudged: u64,
+    pub changes: Vec<VerdictChange>,
+    /// Whether `changes` was cut at its limit. The counts are always whole.
+    pub truncated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct VerdictChange {
+    pub agent: String,
+    pub tool: String,
+    pub before: Action,
+    pub after: Action,
+    /// The draft's deciding rule.
+    pub rule: Option<String>,
+    pub count: u64,
+}

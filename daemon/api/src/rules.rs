@@ -1,0 +1,165 @@
+//! Tool policies, presets and host rules.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// The subject that stands for every agent of an org.
+pub const EVERY_AGENT: &str = "*";
+pub const DEFAULT_PRIORITY: i64 = 100;
+
+crate::words! {
+    Action {
+        Allow = "allow",
+        Deny = "deny",
+        Ask = "ask",
+    }
+}
+
+crate::words! {
+    /// Narrows a deny or ask rule by a tool's MCP annotations.
+    ToolClass {
+        Destructive = "destructive",
+        Writes = "writes",
+        OpenWorld = "open-world",
+    }
+}
+
+/// A tool policy as an admin writes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Policy {
+    pub name: String,
+    #[serde(default = "every_agent")]
+    pub subject: String,
+    /// A tool name, with an optional trailing `*`.
+    pub tool: String,
+    pub action: Action,
+    /// From 0 to 1000; the lower wins.
+    #[serde(default = "default_priority")]
+    pub priority: i64,
+    #[serde(default = "crate::yes")]
+    pub enabled: bool,
+    /// Calls for each agent on an allow rule, such as `10/min`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<ToolClass>,
+}
+
+impl Policy {
+    /// An enabled rule for every agent, at the default priority.
+    pub fn new(name: impl Into<String>, action: Action, tool: impl Into<String>) -> Self {
+        let (name, tool, subject) = (name.into(), tool.into(), every_agent());
+        Self { name, subject, tool, action, priority: DEFAULT_PRIORITY, enabled: true, limit: None, class: None }
+    }
+}
+
+/// A stored rule or registry entry: its own fields, and when they were written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Row<T> {
+    #[serde(flatten)]
+    pub value: T,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub updated_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PolicyPatch {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    #[serde(default, deserialize_with = "crate::nullable", skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Option<String>>,
+    #[serde(default, deserialize_with = "crate::nullable", skip_serializing_if = "Option::is_none")]
+    pub class: Option<Option<ToolClass>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Preset {
+    pub name: String,
+    pub description: String,
+    pub policies: Vec<Policy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PresetApplied {
+    pub preset: String,
+    pub created: usize,
+    pub skipped_existing: usize,
+}
+
+/// "What happens if this agent calls this tool?"
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    /// A bare name, or one that starts with `mcp:`, `a2a:` or `yabanin:`.
+    pub tool: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The registered server or the host that offers the tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Explanation {
+    pub action: Action,
+    /// The winner; null when no rule matches.
+    pub rule: Option<String>,
+    /// Why the winner won.
+    pub reason: String,
+    /// The names that rules see the call as.
+    pub names: Vec<String>,
+    /// Every matching rule, the winner first.
+    pub matches: Vec<MatchedPolicy>,
+    pub mode: crate::Mode,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct MatchedPolicy {
+    #[serde(flatten)]
+    pub policy: Policy,
+    /// The name that the pattern matched.
+    pub matched: String,
+    /// Why it lost; null for the winner.
+    pub lost_because: Option<String>,
+}
+
+crate::words! {
+    HostAction {
+        Allow = "allow",
+        Deny = "deny",
+        /// Relay the bytes without interception.
+        Tunnel = "tunnel",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HostRule {
+    pub name: String,
+    #[serde(default = "every_agent")]
+    pub subject: String,
+    /// A host, `*.suffix` or `*`, with an optional port.
+    pub host: String,
+    pub action: HostAction,
+}
+
+fn every_agent() -> String {
+    EVERY_AGENT.into()
+}
+
+fn default_priority() -> i64 {
+    DEFAULT_PRIORITY
+}
