@@ -1,3 +1,4 @@
 //! The Toolgate daemon: all of its I/O. `docs/architecture.md` shows how the parts fit.
 
+pub mod console;
 pub mod token;
