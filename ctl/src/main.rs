@@ -1,1 +1,19 @@
-fn main() {}
+//! `toolgatectl`: administers the daemon and runs agents behind it.
+
+mod admin;
+mod cli;
+mod client;
+mod output;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// Exits 0 on success, 1 on failure and, through clap, 2 on wrong usage.
+// One thread: a process with more cannot enter a user namespace.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    cli::Cli::parse().run().await.unwrap_or_else(|error| {
+        output::note(format!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}

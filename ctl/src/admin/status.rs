@@ -1,0 +1,40 @@
+//! `status`.
+
+use crate::{
+    cli::Context,
+    client::Route,
+    output::{fields, time},
+};
+use anyhow::Result;
+use toolgate_api::{Mode, Status};
+
+pub async fn run(cx: &Context) -> Result<()> {
+    cx.out.show(&cx.client.get(&Route::api("status")).await?, |status: &Status| {
+        let daemon = format!("{}, pid {}, up since {}", status.version, status.pid, time(status.started_at));
+        let mut lines = vec![("Daemon", daemon)];
+        lines.extend(status.modes.iter().map(|(org, mode)| ("Mode", describe_mode(org, *mode))));
+        lines.extend([
+            ("Guard", if status.guard_enabled { "on" } else { "OFF" }.into()),
+            ("Anonymous callers", if status.anonymous { "served" } else { "refused" }.into()),
+            ("Waiting for approval", status.pending_approvals.to_string()),
+            ("Audit trail", status.audit_error.as_ref().map_or("ok".into(), |error| format!("FAILING: {error}"))),
+            ("Revision", status.revision.to_string()),
+            ("Proxy", status.proxy.clone()),
+            ("Console", format!("http://{}", status.console)),
+            ("Metrics", format!("http://{}/metrics", status.metrics)),
+            ("CA", status.ca_file.clone()),
+            ("CA bundle", status.bundle_file.clone()),
+            ("Config", status.config_file.clone().unwrap_or("none (defaults)".into())),
+            ("State", status.state_dir.clone()),
+            ("Socket", cx.client.socket().display().to_string()),
+        ]);
+        fields(lines)
+    })
+}
+
+pub fn describe_mode(org: &str, mode: Mode) -> String {
+    match mode {
+        Mode::Enforce => format!("enforce in org {org}"),
+        Mode::Monitor => format!("monitor in org {org}: tool and host rules REFUSE NOTHING, and only record"),
+    }
+}
