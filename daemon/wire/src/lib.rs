@@ -1,6 +1,9 @@
 //! Turns bytes into tool calls, and verdicts into bytes. Owns no socket, clock, file or runtime.
 
+pub mod a2a;
 pub mod json;
+pub mod mcp;
+pub mod request;
 pub mod sse;
 
 use serde_json::Value;

@@ -1,0 +1,110 @@
+//! One message from a server: hides denied tools from a list, and reports how a call ended.
+
+use serde_json::Value;
+
+use super::RequestId;
+use crate::json::tree::{Error, Node};
+use crate::{a2a, sse};
+
+/// How long a client may keep a filtered list, so that a change of rules soon shows in it.
+const MAX_TTL_MS: u64 = 5000;
+
+/// Is told what a server's messages say.
+pub trait Observer {
+    /// Returns whether the client may see the tool.
+    fn lists(&mut self, tool: &ListedTool) -> bool;
+    /// `failed` is a JSON-RPC error, `isError`, or an A2A task that failed or was rejected.
+    fn answered(&mut self, id: &RequestId, failed: bool);
+    /// A legacy SSE stream has named the URL for its messages.
+    fn endpoint(&mut self, url: &str);
+}
+
+/// A tool in a list, with the hints that its server gave.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ListedTool {
+    pub name: String,
+    pub read_only: Option<bool>,
+    pub destructive: Option<bool>,
+    pub open_world: Option<bool>,
+}
+
+/// Filters one message or batch. `None` means that it is unchanged.
+///
+/// A message that cannot be read passes: hiding a tool is a courtesy, and a call to it is judged all the same.
+pub fn filter_message(message: &[u8], observer: &mut impl Observer) -> Option<Vec<u8>> {
+    filter(message, true, observer)
+}
+
+/// Unless this is the `last` answer, a running A2A task has not answered yet.
+pub(super) fn filter(message: &[u8], last: bool, observer: &mut impl Observer) -> Option<Vec<u8>> {
+    let mut root = Node::parse(message.strip_prefix(sse::BOM).unwrap_or(message)).ok()?;
+    let mut one = |message: &mut Node| filter_response(message, last, observer).unwrap_or(false);
+    let changed = match root.items().ok()? {
+        Some(batch) => batch.iter_mut().map(one).filter(|&changed| changed).count() > 0,
+        None => one(&mut root),
+    };
+    changed.then(|| root.to_string().into_bytes())
+}
+
+/// A response names no method, so any result with `tools` is taken for a list.
+fn filter_response(message: &mut Node, last: bool, observer: &mut impl Observer) -> Result<bool, Error> {
+    if message.at(&["jsonrpc"])?.is_none() {
+        return Ok(false);
+    }
+    let id = message.at(&["id"])?.and_then(|id| RequestId::parse(&id.json()));
+    let failed = message.at(&["error"])?.is_some();
+    let result = message.at(&["result"])?;
+    let (failed, changed) = match result {
+        Some(result) => (has_failed(result).unwrap_or(Some(false)), hide_tools(result, observer).unwrap_or(false)),
+        None if failed => (Some(true), false),
+        None => return Ok(false),
+    };
+    if let (Some(id), Some(failed)) = (id, failed.or(last.then_some(false))) {
+        observer.answered(&id, failed);
+    }
+    Ok(changed)
+}
+
+/// `None` for an A2A event that more will follow.
+fn has_failed(result: &mut Node) -> Result<Option<bool>, Error> {
+    if let Some(failed) = flag(result, &["isError"]) {
+        return Ok(Some(failed));
+    }
+    for path in [&["status", "state"][..], &["task", "status", "state"], &["statusUpdate", "status", "state"]] {
+        if let Some(state) = result.string_at(path)? {
+            return Ok(a2a::has_failed(&state));
+        }
+    }
+    let artifact = result.at(&["artifact"])?.is_some() || result.at(&["artifactUpdate"])?.is_some();
+    Ok((!artifact).then_some(false))
+}
+
+fn hide_tools(result: &mut Node, observer: &mut impl Observer) -> Result<bool, Error> {
+    let Some(tools) = result.items_at(&["tools"])? else { return Ok(false) };
+    let listed = tools.len();
+    // Each is read from a copy, so that those that stay keep their bytes.
+    tools.retain(|tool| match listed_tool(&mut tool.clone()) {
+        Ok(tool) => tool.is_none_or(|tool| observer.lists(&tool)),
+        Err(_) => false,
+    });
+    if tools.len() == listed {
+        return Ok(false);
+    }
+    let ttl = result.at(&["ttlMs"])?.and_then(|ttl| ttl.json().parse().ok()).unwrap_or(0);
+    result.set("ttlMs", Value::from(MAX_TTL_MS.min(ttl)))?;
+    result.set("cacheScope", "private")?;
+    Ok(true)
+}
+
+fn listed_tool(tool: &mut Node) -> Result<Option<ListedTool>, Error> {
+    Ok(tool.string_at(&["name"])?.map(|name| ListedTool {
+        name,
+        read_only: flag(tool, &["annotations", "readOnlyHint"]),
+        destructive: flag(tool, &["annotations", "destructiveHint"]),
+        open_world: flag(tool, &["annotations", "openWorldHint"]),
+    }))
+}
+
+fn flag(node: &mut Node, path: &[&str]) -> Option<bool> {
+    node.at(path).ok()??.json().parse().ok()
+}
