@@ -1,18 +1,27 @@
 //! The command line: global flags, and which module runs which command.
 
 use crate::{
-    admin,
+    admin::{self, registry},
     client::{Client, Route},
     output::Output,
+    packaging,
+    values::{PeriodArgs, word},
 };
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use std::{path::PathBuf, process::ExitCode};
-use toolgate_api::DEFAULT_ORG;
+use toolgate_api::{DEFAULT_ORG, Mode};
 
 /// Decide which tool calls AI agents may make
 #[derive(Parser)]
 #[command(name = "toolgatectl", version, max_term_width = 120)]
+#[command(after_help = "Examples:
+  toolgatectl policy add no-deletes --deny 'delete_*'
+  toolgatectl agent add coder
+  toolgatectl run --agent coder -- codex
+  toolgatectl audit list --status denied --since 1h
+
+Exits 0 on success, 1 on failure and 2 on wrong usage.")]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -32,14 +41,136 @@ pub struct Cli {
 enum Command {
     /// Show the daemon's addresses, mode and health
     Status,
+    /// Orgs: separate sets of agents and rules
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl org add research
+  toolgatectl --org research agent add crawler"
+    )]
+    Org(admin::org::Command),
+    /// Agents and their tokens
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl agent add coder
+  toolgatectl agent add builder --uid 1500
+  toolgatectl agent freeze coder"
+    )]
+    Agent(admin::agent::Command),
+    /// Rules that allow, deny or hold tool calls by name
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl policy add no-deletes --deny 'delete_*'
+  toolgatectl policy explain delete_repo --server github"
+    )]
+    Policy(admin::policy::Command),
+    /// Ready-made sets of policies
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl preset show network-readonly
+  toolgatectl preset apply network-readonly"
+    )]
+    Preset(admin::preset::Command),
+    /// Rules that allow, deny or tunnel traffic by host
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl host add closed --deny '*'
+  toolgatectl host add github --allow '*.github.com:443' --agent coder"
+    )]
+    Host(admin::host_rule::Command),
+    /// Named MCP servers
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl server add github https://mcp.example.com/mcp --credential-file token.txt
+  toolgatectl server set github --trusted"
+    )]
+    Server(registry::Command<registry::Servers>),
+    /// Named A2A agents
+    #[command(
+        subcommand,
+        after_help = "Example:
+  toolgatectl peer add billing https://billing.example.com/a2a --credential-file - < token.txt"
+    )]
+    Peer(registry::Command<registry::Peers>),
+    /// Calls that wait for an admin
+    #[command(
+        subcommand,
+        after_help = r#"Examples:
+  toolgatectl approval list
+  toolgatectl approval approve ID --for 1h
+  toolgatectl approval approve ID --arguments '{"branch": "draft"}'"#
+    )]
+    Approval(admin::approval::Command),
+    /// The record of calls, requests and changes
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl audit list --agent coder --status denied --since 2h
+  toolgatectl audit tail --kind call"
+    )]
+    Audit(admin::audit::Command),
+    /// Count tool calls by tool and agent
+    #[command(after_help = "Example:
+  toolgatectl stats --since 24h")]
+    Stats(PeriodArgs),
+    /// Show or set whether tool and host rules refuse, or only record
+    #[command(after_help = "Example:
+  toolgatectl mode monitor")]
+    Mode {
+        /// In monitor mode the guard and the address check stay on
+        #[arg(ignore_case = true, value_parser = word(Mode::ALL, Mode::as_str))]
+        mode: Option<Mode>,
+    },
+    /// Tokens for the admin API
+    #[command(
+        subcommand,
+        after_help = "Example:
+  toolgatectl token add dashboard --permission config:read --scope research"
+    )]
+    Token(admin::access::Command),
+    /// Print a one-time login link for the console
+    Console,
+    /// The certificate authority that signs for intercepted hosts
+    #[command(
+        subcommand,
+        after_help = "Example:
+  toolgatectl ca rotate --overlap 2d"
+    )]
+    Ca(admin::ca::Command),
+    /// Print a shell's completion script
+    #[command(hide = true)]
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages to a folder
+    #[command(hide = true)]
+    Manpages { dir: PathBuf },
 }
 
 impl Cli {
     pub async fn run(self) -> Result<ExitCode> {
         let cx = &Context { client: Client::new(self.socket), out: Output { json: self.json }, chosen_org: self.org };
         match self.command {
-            // A command with an exit status of its own returns it: `Command::X(args) => return args.run(cx).await`.
             Command::Status => admin::status::run(cx).await?,
+            Command::Org(command) => command.run(cx).await?,
+            Command::Agent(command) => command.run(cx).await?,
+            Command::Policy(command) => command.run(cx).await?,
+            Command::Preset(command) => command.run(cx).await?,
+            Command::Host(command) => command.run(cx).await?,
+            Command::Server(command) => command.run(cx).await?,
+            Command::Peer(command) => command.run(cx).await?,
+            Command::Approval(command) => command.run(cx).await?,
+            Command::Audit(command) => return command.run(cx).await,
+            Command::Stats(period) => admin::stats::run(cx, period.into()).await?,
+            Command::Mode { mode } => admin::org::mode(cx, mode).await?,
+            Command::Token(command) => command.run(cx).await?,
+            Command::Console => admin::access::console(cx).await?,
+            Command::Ca(command) => command.run(cx).await?,
+            Command::Completions { shell } => packaging::completions(shell)?,
+            Command::Manpages { dir } => packaging::manpages(&dir)?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -56,6 +187,11 @@ pub struct Context {
 impl Context {
     pub fn org(&self) -> &str {
         self.chosen_org.as_deref().unwrap_or(DEFAULT_ORG)
+    }
+
+    /// How a hint starts, so that following it acts on the same org.
+    pub fn ctl(&self) -> String {
+        self.chosen_org.as_ref().map_or("toolgatectl".into(), |org| format!("toolgatectl --org {org}"))
     }
 
     /// `/api/organizations/{org}/{path}`.

@@ -1,9 +1,14 @@
 //! `toolgatectl`: administers the daemon and runs agents behind it.
 
+#[macro_use]
+mod output;
+
 mod admin;
 mod cli;
 mod client;
-mod output;
+mod files;
+mod packaging;
+mod values;
 
 use clap::Parser;
 use std::process::ExitCode;

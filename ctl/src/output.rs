@@ -11,6 +11,11 @@ use std::{
     io::{self, Write},
 };
 
+/// A table's row, from values of any printable type.
+macro_rules! cells {
+    ($($value:expr),+ $(,)?) => { [$($value.to_string()),+] };
+}
+
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
@@ -74,7 +79,7 @@ pub fn safe_json(json: &str) -> String {
     escape(json, |c| c != '\n' && is_hidden(c), units)
 }
 
-fn escape(text: &str, needs_it: impl Fn(char) -> bool, spell: impl Fn(char) -> String) -> String {
+pub fn escape(text: &str, needs_it: impl Fn(char) -> bool, spell: impl Fn(char) -> String) -> String {
     text.chars().fold(String::with_capacity(text.len()), |mut escaped, c| {
         if needs_it(c) {
             escaped.push_str(&spell(c));
@@ -115,6 +120,19 @@ fn columns<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
 /// A table cell for a value that may be missing.
 pub fn or_dash(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+pub fn yes_no(value: bool) -> &'static str {
+    if value { "yes" } else { "no" }
+}
+
+pub fn on_off(value: bool) -> &'static str {
+    if value { "on" } else { "off" }
+}
+
+/// "1 rule", "2 rules".
+pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == N::from(1) { "" } else { "s" })
 }
 
 /// To the second, in UTC, as `--since` takes it.

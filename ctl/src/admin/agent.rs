@@ -1,0 +1,73 @@
+//! `agent`.
+
+use crate::{
+    cli::Context,
+    output::{self, or_dash, time},
+};
+use anyhow::Result;
+use toolgate_api::{Agent, AgentToken, NewAgent};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Add an agent, and show its token once
+    Add {
+        id: String,
+        /// Also know this agent by the user id of its processes, with no token
+        #[arg(long, value_name = "N")]
+        uid: Option<u32>,
+    },
+    /// List the org's agents
+    List,
+    /// Remove an agent, end its tokens and cut its connections
+    Remove { id: String },
+    /// Give an agent a new token, end all its others and cut its connections
+    Rotate { id: String },
+    /// Cut an agent's connections and refuse new ones
+    Freeze { id: String },
+    /// Undo a freeze
+    Thaw { id: String },
+}
+
+impl Command {
+    pub async fn run(self, cx: &Context) -> Result<()> {
+        let agents = cx.org_route("agents");
+        let verb = |id: &str, verb| agents.join(id).join_fixed(verb);
+        match self {
+            Self::Add { id, uid } => {
+                let token: AgentToken = cx.client.post(&agents, &NewAgent { id, uid }).await?;
+                show_token(cx, &token, &format!("Added agent {} to org {}.", token.id, token.org))
+            }
+            Self::List => cx.out.list(
+                &cx.client.get::<Vec<Agent>>(&agents).await?,
+                &format!("No agents in org {}. Add one with `{} agent add ID`.", cx.org(), cx.ctl()),
+                ["ID", "UID", "STATE", "CREATED"],
+                |agent| {
+                    let state = if agent.frozen { "FROZEN" } else { "active" };
+                    cells![agent.id, or_dash(agent.uid), state, time(agent.created_at)]
+                },
+            ),
+            Self::Remove { id } => super::remove(cx, &agents, "agent", &id).await,
+            Self::Rotate { id } => {
+                let token = cx.client.post(&verb(&id, "rotate"), &()).await?;
+                show_token(cx, &token, &format!("Ended every earlier token of agent {id}."))
+            }
+            Self::Freeze { id } => cx.out.show(&cx.client.post(&verb(&id, "freeze"), &()).await?, |_: &Agent| {
+                format!("Froze agent {id}. Undo it with `{} agent thaw {id}`.", cx.ctl())
+            }),
+            Self::Thaw { id } => {
+                cx.out.show(&cx.client.post(&verb(&id, "thaw"), &()).await?, |_: &Agent| format!("Thawed agent {id}."))
+            }
+        }
+    }
+}
+
+fn show_token(cx: &Context, token: &AgentToken, done: &str) -> Result<()> {
+    cx.out.show(token, |AgentToken { id, token, .. }| {
+        let run = format!("{} run --agent {id} -- COMMAND", cx.ctl());
+        format!("{done} This token is shown only once:\n\n  {token}\n\nStart the agent with `{run}`.")
+    })?;
+    if let Some(notice) = &token.notice {
+        output::note(format!("note: {notice}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! `approval`.
+
+use crate::{
+    cli::Context,
+    output::{fields, or_dash, safe, safe_json, time},
+    values,
+};
+use anyhow::{Context as _, Result};
+use jiff::Timestamp;
+use serde_json::Value;
+use std::time::Duration;
+use toolgate_api::{Approval, Approve, Reject};
+
+/// How much of a call's arguments a list shows.
+const PREVIEW_CHARS: usize = 160;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the calls that wait, oldest first
+    List,
+    /// Show a waiting call with all of its arguments
+    Show { id: String },
+    /// Let a call go on. The guard still checks it
+    Approve {
+        id: String,
+        /// Send these arguments in place of the agent's
+        #[arg(long, value_name = "JSON", value_parser = values::json)]
+        arguments: Option<Value>,
+        /// Also approve this agent's further calls of this tool, for so long
+        #[arg(long = "for", value_name = "DURATION", value_parser = values::duration)]
+        period: Option<Duration>,
+    },
+    /// Refuse a call
+    Reject {
+        id: String,
+        /// Tell the agent why
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+}
+
+impl Command {
+    pub async fn run(self, cx: &Context) -> Result<()> {
+        let queue = cx.org_route("approvals");
+        match self {
+            Self::List => cx.out.list(
+                &cx.client.get::<Vec<Approval>>(&queue).await?,
+                &format!("No call waits in org {}. Calls come here from rules made with --ask.", cx.org()),
+                ["ID", "AGENT", "TOOL", "RULE", "EXPIRES IN", "ARGUMENTS"],
+                |call| cells![call.id, call.agent, call.tool, call.rule, time_left(call), preview(&call.arguments)],
+            ),
+            Self::Show { id } => {
+                let calls: Vec<Approval> = cx.client.get(&queue).await?;
+                let call = calls.iter().find(|call| call.id == id);
+                cx.out.show(call.with_context(|| format!("no call {id} waits in org {}", cx.org()))?, details)
+            }
+            Self::Approve { id, arguments, period } => {
+                // A null would reach the daemon as "no edit", and approve the arguments that the admin meant to drop.
+                anyhow::ensure!(arguments != Some(Value::Null), "--arguments: write {{}} for a call with no arguments");
+                let edited = if arguments.is_some() { ", with the edited arguments" } else { "" };
+                let standing = period.map_or(String::new(), |period| {
+                    format!(" Its further calls of this tool pass for {}.", humantime::format_duration(period))
+                });
+                let answer = Approve { arguments, for_seconds: period.map(|period| period.as_secs()) };
+                let call = cx.client.post(&queue.join(&id).join_fixed("approve"), &answer).await?;
+                cx.out.show(&call, |call| format!("Approved {}{edited}.{standing}", describe(call)))
+            }
+            Self::Reject { id, reason } => {
+                let call = cx.client.post(&queue.join(&id).join_fixed("reject"), &Reject { reason }).await?;
+                cx.out.show(&call, |call| format!("Rejected {}.", describe(call)))
+            }
+        }
+    }
+}
+
+fn describe(call: &Approval) -> String {
+    format!("{} for agent {}", safe(&call.tool), call.agent)
+}
+
+fn time_left(call: &Approval) -> humantime::FormattedDuration {
+    let seconds = call.expires_at.duration_since(Timestamp::now()).as_secs();
+    humantime::format_duration(Duration::from_secs(seconds.try_into().unwrap_or(0)))
+}
+
+fn preview(arguments: &Value) -> String {
+    let json = arguments.to_string();
+    let start: String = json.chars().take(PREVIEW_CHARS).collect();
+    match json.len() - start.len() {
+        0 => json,
+        rest => format!("{start}… ({rest} more bytes: see `approval show`)"),
+    }
+}
+
+fn details(call: &Approval) -> String {
+    let head = fields([
+        ("ID", call.id.clone()),
+        ("Agent", call.agent.clone()),
+        ("Task", or_dash(call.task.as_ref())),
+        ("Tool", call.tool.clone()),
+        ("Surface", call.surface.to_string()),
+        ("Host", or_dash(call.host.as_ref())),
+        ("Rule", call.rule.clone()),
+        ("Waiting since", time(call.created_at)),
+        ("Expires in", time_left(call).to_string()),
+    ]);
+    format!("{head}\n\n{}", safe_json(&format!("{:#}", call.arguments)))
+}

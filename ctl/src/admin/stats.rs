@@ -1,0 +1,35 @@
+//! `stats`.
+
+use crate::{
+    cli::Context,
+    output::{count, table},
+};
+use anyhow::Result;
+use toolgate_api::{Counts, Period, Stats, Tally};
+
+pub async fn run(cx: &Context, period: Period) -> Result<()> {
+    cx.out.show(&cx.client.get(&cx.org_route("stats").query(&period)?).await?, |stats: &Stats| {
+        if stats.calls == 0 {
+            return format!("No tool calls by the agents of org {} in this period.", cx.org());
+        }
+        [totals(stats), tallies("TOOL", &stats.tools), tallies("AGENT", &stats.agents)].join("\n\n")
+    })
+}
+
+fn totals(stats: &Stats) -> String {
+    let Counts { completed, failed, denied, blocked, monitored } = stats.counts;
+    let calls = count(stats.calls, "call");
+    let lines = [
+        Some(format!("{calls}: {completed} completed, {failed} failed, {denied} denied, {blocked} blocked.")),
+        stats.success_rate.map(|rate| format!("Success rate: {:.1}% of those that ran.", rate * 100.0)),
+        (monitored > 0).then(|| format!("{} ran only because of monitor mode.", count(monitored, "call"))),
+    ];
+    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+fn tallies(title: &str, tallies: &[Tally]) -> String {
+    let rows = tallies.iter().map(|Tally { name, counts }| {
+        cells![name, counts.completed, counts.failed, counts.denied, counts.blocked, counts.monitored]
+    });
+    table([title, "COMPLETED", "FAILED", "DENIED", "BLOCKED", "MONITORED"], rows)
+}

@@ -1,0 +1,31 @@
+//! A credential, from a file or standard input: never from the command line, which other users can see.
+
+use super::{is_stdin, name_of, read_text};
+use crate::output;
+use anyhow::{Result, ensure};
+use nix::sys::termios::{self, LocalFlags, SetArg};
+use std::{
+    io::{self, IsTerminal},
+    path::Path,
+};
+
+pub fn read_secret(path: &Path) -> Result<String> {
+    let text = if is_stdin(path) && io::stdin().is_terminal() { prompt()? } else { read_text(path)? };
+    let (name, secret) = (name_of(path), text.trim());
+    ensure!(!secret.is_empty(), "{name} is empty; it should hold the credential");
+    ensure!(!secret.contains(['\r', '\n']), "{name} has several lines; it should hold the credential alone");
+    Ok(secret.into())
+}
+
+fn prompt() -> Result<String> {
+    let (stdin, mut line) = (io::stdin(), String::new());
+    let usual = termios::tcgetattr(&stdin)?;
+    let mut silent = usual.clone();
+    silent.local_flags.remove(LocalFlags::ECHO);
+    termios::tcsetattr(&stdin, SetArg::TCSANOW, &silent)?;
+    output::note("Type the credential, then Enter. It is not shown.");
+    let outcome = stdin.read_line(&mut line);
+    termios::tcsetattr(&stdin, SetArg::TCSANOW, &usual)?;
+    outcome?;
+    Ok(line)
+}
