@@ -135,6 +135,8 @@ enum Command {
     Token(admin::access::Command),
     /// Print a one-time login link for the console
     Console,
+    /// Serve the built-in tools on stdio, or put a local MCP server behind the rules
+    McpStdio(crate::stdio::Args),
     /// The certificate authority that signs for intercepted hosts
     #[command(
         subcommand,
@@ -168,6 +170,7 @@ impl Cli {
             Command::Mode { mode } => admin::org::mode(cx, mode).await?,
             Command::Token(command) => command.run(cx).await?,
             Command::Console => admin::access::console(cx).await?,
+            Command::McpStdio(args) => return args.run(cx).await,
             Command::Ca(command) => command.run(cx).await?,
             Command::Completions { shell } => packaging::completions(shell)?,
             Command::Manpages { dir } => packaging::manpages(&dir)?,

@@ -8,6 +8,7 @@ mod cli;
 mod client;
 mod files;
 mod packaging;
+mod stdio;
 mod values;
 
 use clap::Parser;

@@ -1,6 +1,7 @@
 //! The agent API, on the proxy's port.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// The name under which the agent API answers through the proxy.
 pub const AGENT_API_HOST: &str = "toolgate.internal";
@@ -52,4 +53,55 @@ pub struct AgentErrorDetail {
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
+}
+
+/// The body of `POST /api/mcp/invoke` and `POST /api/calls`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolCall {
+    pub server: String,
+    pub tool: String,
+    /// The tool's arguments.
+    #[serde(default)]
+    pub params: Value,
+}
+
+/// The body of `POST /api/a2a/send`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PeerSend {
+    pub agent: String,
+    pub params: Value,
+}
+
+/// The answer to `POST /api/calls` when the call may run. A refusal is an [`AgentError`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallAllowed {
+    /// Names the call in `POST /api/calls/{id}/outcome`.
+    pub id: String,
+    /// The arguments that an admin approved in place of the call's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub params: Option<Value>,
+}
+
+crate::words! {
+    Ending {
+        Completed = "completed",
+        Failed = "failed",
+    }
+}
+
+/// The body of `POST /api/calls/{id}/outcome`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CallOutcome {
+    pub status: Ending,
+}
+
+/// The body of `POST /api/calls/visible`, and its answer, in which the denied tools are left out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolNames {
+    pub server: String,
+    pub tools: Vec<String>,
 }

@@ -1,0 +1,214 @@
+//! Stands between a client and a local MCP server: asks the daemon about each call and each tool list.
+
+use super::{
+    daemon::Daemon,
+    lines::{Line, MAX_LINE_MIB, Reader, Writer},
+    session::{self, Message, Output, Server},
+};
+use crate::output;
+use anyhow::{Context, Result};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use std::{
+    cell::RefCell,
+    collections::{HashSet, VecDeque},
+    ffi::OsString,
+    os::unix::process::ExitStatusExt,
+    process::Stdio,
+    rc::Rc,
+    time::Duration,
+};
+use tokio::{
+    process::{ChildStdin, ChildStdout, Command},
+    signal::unix::{SignalKind, signal},
+    task::{LocalSet, spawn_local},
+    time::timeout,
+};
+use toolgate_api::{CallAllowed, CallOutcome, Ending, ErrorType, ToolCall, ToolNames};
+use toolgate_wire::{
+    Refusal, Verdict,
+    mcp::{ListedTool, Observer, RequestId, filter_message},
+    request::{Call, Calls, Target},
+};
+
+/// Past this, the oldest unanswered call is reported as failed.
+const MAX_RUNNING: usize = 1024;
+
+struct Wrapper {
+    daemon: Daemon,
+    server: String,
+    output: Output,
+    child: Writer<ChildStdin>,
+    /// The client's id and the daemon's, for each call that the server has not answered.
+    running: RefCell<VecDeque<(RequestId, String)>>,
+}
+
+/// Returns the server's exit status.
+pub async fn run(daemon: Daemon, server: String, command: &[OsString]) -> Result<i32> {
+    let (program, arguments) = command.split_first().context("name the server's command after --")?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let child = Command::new(program).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+    let mut child = child.with_context(|| format!("cannot start {}", program.display()))?;
+    let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("the server has no pipes")?;
+    let pid = Pid::from_raw(child.id().context("the server has no process id")?.cast_signed());
+    let output = Output::new(tokio::io::stdout());
+    let wrapper = Rc::new(Wrapper { daemon, server, output, child: Writer::new(stdin), running: RefCell::default() });
+
+    let supervise = async {
+        let answers = spawn_local(wrapper.clone().relay_answers(stdout));
+        let requests = spawn_local(wrapper.clone().relay_requests());
+        let status = loop {
+            let signal = tokio::select! {
+                status = child.wait() => break status?,
+                _ = terminate.recv() => Signal::SIGTERM,
+                _ = interrupt.recv() => Signal::SIGINT,
+            };
+            kill(pid, signal)?;
+        };
+        requests.abort();
+        // A process that the server started may keep its output open.
+        let _ = timeout(Wrapper::GRACE, answers).await;
+        for (_, call) in wrapper.running.take() {
+            wrapper.report(&call, Ending::Failed).await;
+        }
+        Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+    };
+    LocalSet::new().run_until(supervise).await
+}
+
+impl Wrapper {
+    async fn relay_requests(self: Rc<Self>) {
+        if let Err(error) = session::serve(self.clone()).await {
+            output::note(format!("error: cannot read standard input: {error:#}"));
+        }
+        self.child.close().await;
+    }
+
+    async fn relay_answers(self: Rc<Self>, stdout: ChildStdout) {
+        let mut lines = Reader::new(stdout);
+        while let Ok(Some(line)) = lines.next().await {
+            match line {
+                Line::Whole(line) => self.relay_answer(line).await,
+                Line::TooLong => output::note(format!("error: dropped a server's message of over {MAX_LINE_MIB} MiB")),
+            }
+        }
+    }
+
+    async fn relay_answer(&self, line: Vec<u8>) {
+        let mut seen = Seen::default();
+        filter_message(&line, &mut seen);
+        for (id, failed) in &seen.answers {
+            self.end(id, if *failed { Ending::Failed } else { Ending::Completed }).await;
+        }
+        if seen.tools.is_empty() {
+            return self.output.send(line).await;
+        }
+        let listed = ToolNames { server: self.server.clone(), tools: seen.tools };
+        match self.daemon.ask_briefly::<ToolNames>("/api/calls/visible", &listed).await {
+            Ok(visible) => {
+                let mut seen = Seen { visible: Some(visible.tools.into_iter().collect()), ..Seen::default() };
+                self.output.send(filter_message(&line, &mut seen).unwrap_or(line)).await;
+            }
+            // A client would keep an empty list, and could not tell its user why.
+            Err(refusal) => {
+                for (id, _) in &seen.answers {
+                    self.output.send(session::error(id, &refusal)).await;
+                }
+            }
+        }
+    }
+
+    async fn ask(&self, call: &Call) -> Result<CallAllowed, Refusal> {
+        let Target::Tool(tool) = &call.target else {
+            let message = "An A2A send cannot be judged on stdio. Send it through the proxy.".into();
+            return Err(Refusal { kind: ErrorType::BadRequest.as_str(), rule: None, message });
+        };
+        let call = ToolCall { server: self.server.clone(), tool: tool.clone(), params: call.arguments.clone() };
+        self.daemon.ask("/api/calls", &call).await
+    }
+
+    async fn end(&self, id: &RequestId, ending: Ending) {
+        let index = self.running.borrow().iter().position(|(running, _)| running == id);
+        let call = index.and_then(|index| self.running.borrow_mut().remove(index));
+        if let Some((_, call)) = call {
+            self.report(&call, ending).await;
+        }
+    }
+
+    /// If this fails, the daemon closes the call's record by itself.
+    async fn report(&self, call: &str, status: Ending) {
+        let _ = self.daemon.ask_briefly::<()>(&format!("/api/calls/{call}/outcome"), &CallOutcome { status }).await;
+    }
+}
+
+impl Server for Wrapper {
+    const GRACE: Duration = Duration::from_secs(5);
+
+    fn output(&self) -> &Output {
+        &self.output
+    }
+
+    async fn pass(&self, message: Message) {
+        self.child.send(message.line).await;
+        if let Some(id) = &message.cancels {
+            self.end(id, Ending::Failed).await;
+        }
+    }
+
+    async fn call(&self, message: &Message, calls: &Calls) -> Result<Vec<u8>, Vec<Verdict>> {
+        let (mut verdicts, mut allowed) = (Vec::new(), Vec::new());
+        for call in &calls.calls {
+            verdicts.push(match self.ask(call).await {
+                Ok(CallAllowed { id, params }) => {
+                    allowed.push((call.id.clone(), id));
+                    params.map_or(Verdict::Allow, Verdict::Edit)
+                }
+                Err(refusal) => Verdict::Refuse(refusal),
+            });
+        }
+        let refused = allowed.len() < verdicts.len();
+        for (id, call) in allowed {
+            match id {
+                _ if refused => self.report(&call, Ending::Failed).await,
+                None => self.report(&call, Ending::Completed).await,
+                Some(id) => self.running.borrow_mut().push_back((id, call)),
+            }
+        }
+        if refused {
+            return Err(verdicts);
+        }
+        Ok(calls.edited(&message.line, &verdicts).unwrap_or_else(|| message.line.clone()))
+    }
+
+    async fn deliver(&self, line: Vec<u8>) {
+        self.child.send(line).await;
+        let excess = self.running.borrow().len().saturating_sub(MAX_RUNNING);
+        let oldest: Vec<_> = self.running.borrow_mut().drain(..excess).collect();
+        for (_, call) in oldest {
+            self.report(&call, Ending::Failed).await;
+        }
+    }
+}
+
+#[derive(Default)]
+struct Seen {
+    tools: Vec<String>,
+    answers: Vec<(RequestId, bool)>,
+    /// `None` until the daemon has been asked.
+    visible: Option<HashSet<String>>,
+}
+
+impl Observer for Seen {
+    fn lists(&mut self, tool: &ListedTool) -> bool {
+        self.tools.push(tool.name.clone());
+        self.visible.as_ref().is_none_or(|visible| visible.contains(&tool.name))
+    }
+
+    fn answered(&mut self, id: &RequestId, failed: bool) {
+        self.answers.push((id.clone(), failed));
+    }
+
+    fn endpoint(&mut self, _: &str) {}
+}
