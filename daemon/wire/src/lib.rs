@@ -3,6 +3,7 @@
 pub mod a2a;
 pub mod json;
 pub mod mcp;
+pub mod model;
 pub mod request;
 pub mod sse;
 

@@ -21,13 +21,23 @@ pub struct Framer {
     line_start: usize,
     /// Everything before this is known to end no event, so no byte is searched twice.
     searched: usize,
+    /// Where the next event ends, once that is known.
+    event_end: Option<usize>,
     after_lone_cr: bool,
     limit: usize,
 }
 
 impl Framer {
     pub fn new(limit: usize) -> Self {
-        Self { buffer: Vec::new(), event_start: 0, line_start: 0, searched: 0, after_lone_cr: false, limit }
+        Self {
+            buffer: Vec::new(),
+            event_start: 0,
+            line_start: 0,
+            searched: 0,
+            event_end: None,
+            after_lone_cr: false,
+            limit,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -36,6 +46,7 @@ impl Framer {
             self.buffer.shrink_to((self.buffer.len() * 2).max(64 * 1024));
             self.line_start -= self.event_start;
             self.searched -= self.event_start;
+            self.event_end = self.event_end.map(|end| end - self.event_start);
             self.event_start = 0;
         }
         self.buffer.extend_from_slice(bytes);
@@ -43,11 +54,18 @@ impl Framer {
 
     /// The next event that is whole. A comment, or a blank line on its own, is an event without data.
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>, TooLarge> {
-        let end = self.find_end();
+        self.has_event();
+        let end = self.event_end;
         if end.unwrap_or(self.buffer.len()) - self.event_start > self.limit {
             return Err(TooLarge { limit: self.limit });
         }
         Ok(end.map(|end| self.take(end)))
+    }
+
+    /// Whether a whole event is waiting.
+    pub fn has_event(&mut self) -> bool {
+        self.event_end = self.event_end.or_else(|| self.find_end());
+        self.event_end.is_some()
     }
 
     /// What is left when the stream ends: an event with no blank line after it. Some clients deliver it.
@@ -88,7 +106,7 @@ impl Framer {
 
     fn take(&mut self, end: usize) -> Event<'_> {
         let start = std::mem::replace(&mut self.event_start, end);
-        (self.line_start, self.searched, self.after_lone_cr) = (end, end, false);
+        (self.line_start, self.searched, self.event_end, self.after_lone_cr) = (end, end, None, false);
         Event { raw: &self.buffer[start..end] }
     }
 }

@@ -99,6 +99,11 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// The whole value, parsed. A duplicate key at any depth is an error.
+    pub fn to_value(&self) -> Result<Value, Error> {
+        Ok(super::parse_unique(self.json().as_bytes())?)
+    }
+
     pub fn into_owned(self) -> Node<'static> {
         Node(match self.0 {
             Form::Text(text) => Form::Text(text.into_owned().into()),

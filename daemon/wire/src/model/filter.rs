@@ -1,0 +1,179 @@
+//! The one filter that every model answer goes through.
+
+use super::framing::{Decoder, Encoder, Format, Frame, Message, Output};
+use super::judge::Judge;
+use super::slots::{Anthropic, Converse, Interactions, Responses, Slots};
+use super::{Api, Dialect, FilterError, Options, Owed, Result, Step, chat, gemini, ollama, words};
+use crate::Verdict;
+
+/// Removes refused calls from one answer, or from all that a WebSocket's server sends.
+pub struct AnswerFilter {
+    decoder: Decoder,
+    reader: Reader,
+    failure: Option<FilterError>,
+}
+
+/// All that happens to a frame. It is apart from the decoder, which the frame borrows.
+struct Reader {
+    api: Api,
+    max_held: usize,
+    dialect: Box<dyn Dialect>,
+    judge: Judge,
+    encoder: Encoder,
+    /// A `[DONE]` that waits for the calls before it.
+    done: Option<Vec<u8>>,
+    skip_quiet: bool,
+}
+
+impl AnswerFilter {
+    /// The framing is told from the first bytes, never from a header.
+    pub fn for_body(api: Api, options: Options) -> Self {
+        Self::new(api, options, Decoder::for_body(api, options.max_held), false)
+    }
+
+    /// Each `push` is one message. Pass a `Vec<Vec<u8>>` as `out`, to get the messages apart.
+    pub fn for_websocket(api: Api, options: Options) -> Self {
+        Self::new(api, options, Decoder::for_websocket(api, options.max_held), true)
+    }
+
+    fn new(api: Api, options: Options, decoder: Decoder, socket: bool) -> Self {
+        let (dialect, repeats): (Box<dyn Dialect>, _) = match api {
+            Api::Chat => (Box::<chat::Chat>::default(), false),
+            Api::Gemini => (Box::<gemini::Gemini>::default(), false),
+            Api::Ollama => (Box::<ollama::Ollama>::default(), false),
+            Api::Anthropic => (Box::new(Slots::new(Anthropic, socket)), false),
+            Api::Converse => (Box::new(Slots::new(Converse, socket)), false),
+            Api::Interactions => (Box::new(Slots::new(Interactions, socket)), true),
+            Api::Responses | Api::Live => (Box::new(Slots::new(Responses { realtime: false }, socket)), true),
+            Api::Realtime => (Box::new(Slots::new(Responses { realtime: true }, socket)), true),
+        };
+        let (judge, encoder) = (Judge::new(options.notice, repeats), Encoder::new(api, socket));
+        let reader = Reader { api, max_held: options.max_held, dialect, judge, encoder, done: None, skip_quiet: true };
+        Self { decoder, reader, failure: None }
+    }
+
+    /// Parses every event, also those that cannot hold a call. Tests hold the quick path to this one.
+    pub fn without_shortcuts(mut self) -> Self {
+        self.reader.skip_quiet = false;
+        self
+    }
+
+    pub fn push(&mut self, decoded: &[u8]) {
+        self.decoder.push(decoded);
+    }
+
+    /// The upstream ended cleanly, as far as HTTP can tell.
+    pub fn end(&mut self) {
+        self.decoder.end();
+    }
+
+    /// Appends all that may be sent now, also when it then fails. An error is final.
+    pub fn poll(&mut self, out: &mut impl Output) -> Result<Step> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        self.advance(out).inspect_err(|failure| self.failure = Some(failure.clone()))
+    }
+
+    /// Answers the last [`Step::Judge`].
+    pub fn resolve(&mut self, verdict: Verdict) {
+        self.reader.judge.resolve(verdict);
+    }
+
+    /// Appends the API's no-op event, if a call is being held and one is legal here.
+    pub fn keep_alive(&mut self, out: &mut impl Output) {
+        let reader = &mut self.reader;
+        if (reader.judge.is_busy() || reader.dialect.held() > 0)
+            && !self.decoder.is_document()
+            && let Some(message) = reader.dialect.keep_alive()
+        {
+            // It is a few bytes that we made, so it cannot be too long to frame.
+            reader.encoder.write(message, out).ok();
+        }
+    }
+
+    /// Appends the API's error event, if this is a stream. The connection should then be aborted.
+    pub fn fail(&mut self, message: &str, out: &mut impl Output) {
+        self.reader.encoder.fail(self.decoder.format(), message, out);
+    }
+
+    /// Whether the body is known to be one document, which is held until it ends.
+    pub fn is_document(&self) -> bool {
+        self.decoder.is_document()
+    }
+
+    /// Bytes buffered now.
+    pub fn held(&self) -> usize {
+        let in_review = if self.reader.judge.is_busy() { self.decoder.last_frame() } else { 0 };
+        self.decoder.held() + self.reader.dialect.held() + in_review
+    }
+
+    /// Removed calls whose output the vendor's stored copy still waits for.
+    pub fn take_owed(&mut self) -> Vec<Owed> {
+        self.reader.dialect.take_owed()
+    }
+
+    fn advance(&mut self, out: &mut impl Output) -> Result<Step> {
+        loop {
+            if let Some(call) = self.reader.judge.question() {
+                return Ok(Step::Judge(call));
+            }
+            if self.reader.judge.is_busy() {
+                self.reader.release(out)?;
+            } else if let Some(frame) = self.decoder.next_frame()? {
+                self.reader.read(frame, out)?;
+            } else if !self.decoder.has_ended() {
+                return Ok(Step::NeedInput);
+            } else {
+                return if self.reader.dialect.held() > 0 { Err(FilterError::Cut) } else { Ok(Step::Done) };
+            }
+        }
+    }
+}
+
+impl Reader {
+    fn read(&mut self, frame: Frame, out: &mut impl Output) -> Result<()> {
+        self.encoder.format = frame.format;
+        let words = words::of(self.api);
+        let suspect = frame.mentions(words)?;
+        let idle = frame.format == Format::Document || self.dialect.is_idle();
+        if frame.format == Format::Text || (!suspect && idle && self.skip_quiet) {
+            self.encoder.pass(frame.raw, out);
+            return Ok(());
+        }
+        let content = frame.open(self.api, words)?;
+        let holding = self.dialect.held() > 0;
+        match Message::parse(frame, &content) {
+            Ok(message) => self.dialect.accept(message)?,
+            Err(_) if holding && content.payload.starts_with(b"[DONE]") => {
+                self.dialect.close()?;
+                self.done = Some(frame.raw.to_vec());
+            }
+            Err(_) if frame.unfinished && (holding || (suspect && content.may_be_json)) => {
+                return Err(FilterError::Cut);
+            }
+            Err(error) if suspect && content.may_be_json => return Err(error),
+            Err(_) => {
+                self.encoder.pass(frame.raw, out);
+                return Ok(());
+            }
+        }
+        if self.dialect.held() > self.max_held {
+            return Err(FilterError::TooLarge { limit: self.max_held });
+        }
+        self.release(out)
+    }
+
+    fn release(&mut self, out: &mut impl Output) -> Result<()> {
+        let mut messages = Vec::new();
+        let released = self.dialect.release(&mut self.judge, &mut messages);
+        for message in messages {
+            self.encoder.write(message, out)?;
+        }
+        released?;
+        if let Some(done) = self.done.take_if(|_| !self.judge.is_busy()) {
+            self.encoder.pass(&done, out);
+        }
+        Ok(())
+    }
+}
