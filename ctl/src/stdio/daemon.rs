@@ -31,7 +31,7 @@ impl Daemon {
         let address = address.context("TOOLGATE_URL must look like http://127.0.0.1:8877")?;
         let mut headers = HeaderMap::new();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json"));
         if let Some(token) = variable("TOOLGATE_TOKEN") {
             let value = format!("Bearer {token}").parse().context("TOOLGATE_TOKEN must be one line")?;
             headers.insert(header::AUTHORIZATION, value);
@@ -45,9 +45,8 @@ impl Daemon {
     /// Any failure is a refusal: no call runs unless the daemon has allowed it.
     pub async fn ask<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, Refusal> {
         let response = self.post(path, HeaderMap::new(), serde_json::to_vec(body).map_err(unavailable)?).await?;
-        let answer = Some(&response.body()[..]).filter(|body| !body.is_empty()).unwrap_or(b"null");
         match response.status().is_success() {
-            true => serde_json::from_slice(answer).map_err(unavailable),
+            true => serde_json::from_slice(response.body()).map_err(unavailable),
             false => Err(refusal_in(&response)),
         }
     }

@@ -11,6 +11,7 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
+use serde::de::IgnoredAny;
 use std::{
     cell::RefCell,
     collections::{HashSet, VecDeque},
@@ -139,7 +140,8 @@ impl Wrapper {
 
     /// If this fails, the daemon closes the call's record by itself.
     async fn report(&self, call: &str, status: Ending) {
-        let _ = self.daemon.ask_briefly::<()>(&format!("/api/calls/{call}/outcome"), &CallOutcome { status }).await;
+        let _ =
+            self.daemon.ask_briefly::<IgnoredAny>(&format!("/api/calls/{call}/outcome"), &CallOutcome { status }).await;
     }
 }
 

@@ -83,7 +83,7 @@ pub(crate) fn rejected_task(version: Version, send: &Value, refusal: &Refusal) -
 }
 
 /// What a task's state says of the send: whether it failed, or `None` while the task is still running.
-pub(crate) fn has_failed(state: &str) -> Option<bool> {
+pub fn has_failed(state: &str) -> Option<bool> {
     match state.trim_start_matches("TASK_STATE_").to_ascii_lowercase().as_str() {
         "submitted" | "working" => None,
         state => Some(matches!(state, "failed" | "rejected")),
