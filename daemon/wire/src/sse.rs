@@ -184,6 +184,10 @@ fn write_field(name: &str, value: &[u8], out: &mut Vec<u8>) {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::{FutureExt, StreamExt};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn frame(pieces: &[&[u8]]) -> Vec<Vec<u8>> {
@@ -207,6 +211,27 @@ mod tests {
         }
         let data = events.map(|raw| Event { raw: raw.as_bytes() }.data().map(|d| String::from_utf8(d.into()).unwrap()));
         assert_eq!(data, [Some("".into()), Some("a\u{2028}\nb".into()), None, None, Some("cut".into())]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn agrees_with_sse_stream(
+            stream in "\u{feff}?((data|event|id|x|)(:|: |:  |)[a: é]{0,3}(\n|\r|\r\n){1,2}){0,12}x\n\n",
+            size in 1..9_usize,
+        ) {
+            let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
+            let events = frame(&stream.as_bytes().chunks(size).collect::<Vec<_>>());
+            prop_assert_eq!(events.concat(), stream.as_bytes());
+            let ours = events.iter().map(|raw| Event { raw }).filter_map(|event| {
+                Some((text(&event.data()?), event.field("event").map(text), event.field("id").map(text)))
+            });
+            let source = futures_util::stream::iter([Ok::<_, std::io::Error>(stream.as_bytes())]);
+            let theirs = sse_stream::SseByteStream::new(source).collect::<Vec<_>>().now_or_never().unwrap();
+            let theirs = theirs.into_iter().map(Result::unwrap).filter_map(|event| Some((event.data?, event.event, event.id)));
+            prop_assert_eq!(ours.collect::<Vec<_>>(), theirs.collect::<Vec<_>>());
+        }
     }
 
     #[test]

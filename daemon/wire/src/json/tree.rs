@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -124,11 +124,8 @@ impl<'a> Node<'a> {
     }
 
     fn split(text: &'a str) -> Result<Self, Error> {
-        if text.starts_with('[') {
-            let items: Vec<&RawValue> = serde_json::from_str(text)?;
-            return Ok(items.into_iter().map(Self::from).collect::<Vec<_>>().into());
-        }
-        let members = serde_json::Deserializer::from_str(text).deserialize_map(Members)?;
+        let form = serde_json::Deserializer::from_str(text).deserialize_any(Container)?;
+        let Form::Object(members) = form else { return Ok(Self(form)) };
         let mut seen = HashSet::with_capacity(members.len());
         if let Some((key, _)) = members.iter().find(|(key, _)| !seen.insert(key)) {
             return Err(Error::Duplicate(key.chars().take(64).collect()));
@@ -158,13 +155,28 @@ fn position(members: &[Member], key: &str) -> Result<Option<usize>, Error> {
     }
 }
 
-struct Members;
+/// An opened item takes some fifty bytes, and can be two in the input.
+const MAX_ITEMS: usize = 1 << 20;
+const TOO_MANY: &str = "an array or object has more than 1,048,576 items";
 
-impl<'a> Visitor<'a> for Members {
-    type Value = Vec<Member<'a>>;
+struct Container;
+
+impl<'a> Visitor<'a> for Container {
+    type Value = Form<'a>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
+        formatter.write_str("an array or an object")
+    }
+
+    fn visit_seq<S: SeqAccess<'a>>(self, mut sequence: S) -> Result<Self::Value, S::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = sequence.next_element::<&RawValue>()? {
+            if items.len() == MAX_ITEMS {
+                return Err(S::Error::custom(TOO_MANY));
+            }
+            items.push(item.into());
+        }
+        Ok(Form::Array(items))
     }
 
     fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
@@ -173,9 +185,12 @@ impl<'a> Visitor<'a> for Members {
 
         let mut members = Vec::new();
         while let Some((Key(key), value)) = map.next_entry::<_, &RawValue>()? {
+            if members.len() == MAX_ITEMS {
+                return Err(M::Error::custom(TOO_MANY));
+            }
             members.push((key, value.into()));
         }
-        Ok(members)
+        Ok(Form::Object(members))
     }
 }
 
@@ -250,6 +265,12 @@ mod tests {
             assert!(matches!(found, Err(Error::Duplicate(_))), "{key}");
         }
         assert!(!same_key("_meta", "meta"));
+    }
+
+    #[test]
+    fn too_many_items_are_refused() {
+        let text = format!("[{}0]", "0,".repeat(MAX_ITEMS));
+        assert!(Node::parse(text.as_bytes()).unwrap().items().unwrap_err().to_string().contains(TOO_MANY));
     }
 
     #[test]

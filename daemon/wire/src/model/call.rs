@@ -78,6 +78,11 @@ pub fn text(node: &mut Node, path: &[&str]) -> Result<Option<String>> {
     Ok(node.string_at(path)?.filter(|text| !text.is_empty()))
 }
 
+/// Whether there is text at `path`. It is not decoded: a piece of text may end in half a surrogate pair.
+pub fn has_text(node: &mut Node, path: &[&str]) -> Result<bool> {
+    Ok(node.at(path)?.is_some_and(|text| text.json() != "\"\""))
+}
+
 pub fn is_true(node: &mut Node, key: &str) -> Result<bool> {
     Ok(node.at(&[key])?.is_some_and(|value| value.json() == "true"))
 }

@@ -31,7 +31,7 @@ impl Dialect for Ollama {
         };
         message.edited = changed;
         for key in ["content", "thinking"] {
-            self.spoke |= call::text(&mut message.body, &["message", key])?.is_some();
+            self.spoke |= call::has_text(&mut message.body, &["message", key])?;
         }
         out.extend(self.current.take());
         Ok(())

@@ -245,12 +245,7 @@ fn end_without_calls(choice: &mut Node) -> Result<bool> {
 
 /// Rules on an assistant message's calls, and adds the notices to its text.
 pub fn sift_message(review: &mut Review, message: &mut Node, spoke: bool) -> Result<Tally> {
-    let tally = sift_calls(review, message, false, spoke)?;
-    // A message with neither text nor calls is refused when the client sends it back.
-    if tally.left_none() && message.at(&["content"])?.is_none() {
-        message.set("content", "")?;
-    }
-    Ok(tally)
+    sift_calls(review, message, false, spoke)
 }
 
 fn sift_calls(review: &mut Review, message: &mut Node, cut_short: bool, spoke: bool) -> Result<Tally> {
@@ -279,6 +274,10 @@ fn sift_calls(review: &mut Review, message: &mut Node, cut_short: bool, spoke: b
         }
     }
     call::append_notices(message, &review.notices(&tally), spoke)?;
+    // A message with neither text nor calls is refused when the client sends it back.
+    if tally.left_none() && message.at(&["content"])?.is_none() {
+        message.set("content", "")?;
+    }
     Ok(tally)
 }
 

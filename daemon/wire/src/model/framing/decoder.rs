@@ -164,8 +164,9 @@ impl Decoder {
                 self.sniff()
             }
             [b'[', ..] if self.api == Api::Gemini => Some(Format::Array),
-            // The last three start UTF-16 or UTF-32, which Python's JSON parser reads.
-            [b'{' | b'[' | 0 | 0xFE | 0xFF, ..] => Some(Format::Document),
+            // All but the first two start UTF-16 or UTF-32, which Python's JSON parser reads.
+            [b'{' | b'[' | 0 | 0xFE | 0xFF, ..] | [_, 0, ..] => Some(Format::Document),
+            [_] => wait(Format::Text),
             _ => Some(Format::Text),
         }
     }

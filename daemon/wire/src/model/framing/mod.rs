@@ -73,14 +73,13 @@ impl<'a> Frame<'a> {
                 let (separator, element) = self.raw.split_at(element_start(self.raw));
                 (None, element.into(), mentions(separator))
             }
-            // Ollama's clients go line by line, so they would find a message nested in a value of several lines.
-            Format::Document | Format::Lines if api == Api::Ollama => {
-                let mut inner = whole.trim_ascii().split(|byte| matches!(byte, b'\n' | b'\r')).skip(1);
-                (None, whole.into(), inner.any(|line| mentions(line) && tree::Node::parse(line).is_ok_and(is_object)))
-            }
             _ => (None, whole.into(), false),
         };
-        if stray {
+        // A client that goes line by line would find a message nested in a value of several lines.
+        let by_line = self.format == Format::Sse || api == Api::Ollama;
+        let mut inner = payload.trim_ascii().split(|byte| matches!(byte, b'\n' | b'\r')).skip(1);
+        let is_message = |line| words::mentions(line, words) && tree::Node::parse(line).is_ok_and(is_object);
+        if stray || (by_line && inner.any(is_message)) {
             return unreadable("a call lies outside the stream's messages");
         }
         let in_event = matches!(self.format, Format::Sse | Format::Socket);

@@ -134,7 +134,7 @@ impl Gemini {
         let Some(parts) = call::list(candidate, PARTS)? else { return Ok(false) };
         let mut changed = false;
         for part in parts.iter_mut() {
-            self.spoke |= call::text(part, &["text"])?.is_some();
+            self.spoke |= call::has_text(part, &["text"])?;
             if part.at(&["functionCall"])?.is_some()
                 && let Some(signature) = self.signatures.remove(&index)
                 && part.at(&[SIGNATURE])?.is_none()
@@ -159,8 +159,7 @@ fn sift(review: &mut Review, body: &mut Node, spoke: bool) -> Result<Vec<Tally>>
             let mut tally = Tally::default();
             if let Some(parts) = call::list(candidate, PARTS)? {
                 // Clients join text parts with nothing between them.
-                let mut gap =
-                    spoke || parts.first_mut().map_or(Ok(None), |part| call::text(part, &["text"]))?.is_some();
+                let mut gap = spoke || parts.first_mut().map_or(Ok(false), |part| call::has_text(part, &["text"]))?;
                 review.sift(parts, &mut tally, function_call, |_, reason| {
                     let gap = if std::mem::replace(&mut gap, true) { "\n\n" } else { "" };
                     Ok(Some(json!({"text": format!("{gap}{reason}")})))

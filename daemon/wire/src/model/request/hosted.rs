@@ -35,6 +35,10 @@ impl<'k> Sieve<'k> {
                 self.root(root)?;
             }
         }
+        // Converse takes no `toolConfig` without tools.
+        if self.api == Api::Converse && !self.removed.is_empty() && body.at(&["toolConfig", "tools"])?.is_none() {
+            body.remove("toolConfig")?;
+        }
         Ok(())
     }
 

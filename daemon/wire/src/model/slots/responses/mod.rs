@@ -61,6 +61,7 @@ impl Layout for Responses {
         }
         if role == Role::Begin || (role == Role::Start && !context.holding) {
             context.echo = call::copy(&mut message.body, &["stream_id", SEQUENCE])?;
+            context.echo.insert("type".into(), "keepalive".into());
             // A client resumes after the last number that it saw, and it has not seen a held start.
             if let Some(number) = context.echo.get_mut(SEQUENCE).filter(|_| role == Role::Start) {
                 *number = number.as_u64().unwrap_or(0).saturating_sub(1).into();
@@ -98,7 +99,7 @@ impl Layout for Responses {
             let role = self.classify(&mut message)?.role;
             let body = message.edit();
             match (key, &arguments) {
-                // Realtime's `conversation.item.added`.
+                // Realtime's `conversation.item.added` and `.done`, which get their item below.
                 _ if body.at(Self::ITEM)?.is_some() => {}
                 (Some(key), Some(arguments)) if role == Role::Fragment => {
                     opening.set(key, "")?;
@@ -115,13 +116,11 @@ impl Layout for Responses {
             between.push(message);
         }
         call::replace(&mut opening, &["status"], &["completed"], "in_progress")?;
-        for mut message in held.start.into_iter().chain(between) {
-            message.edit().at(Self::ITEM)?.into_iter().for_each(|place| *place = opening.clone());
+        for mut message in held.start.into_iter().chain(between).chain(held.stop) {
+            let kind = message.body.string_at(&["type"])?.or(message.name.clone());
+            let item = if kind.is_some_and(|kind| kind.ends_with(".done")) { &item } else { &opening };
+            message.edit().at(Self::ITEM)?.into_iter().for_each(|place| *place = item.clone());
             out.push(message);
-        }
-        if let Some(mut stop) = held.stop {
-            stop.edit().set("item", item)?;
-            out.push(stop);
         }
         Ok(())
     }
@@ -170,8 +169,6 @@ impl Layout for Responses {
 
     /// Not `response.in_progress`: Node's SDK would replace the output that it has gathered with that event's.
     fn keep_alive(&self, context: &Context) -> Option<Message> {
-        let mut event = json!({"type": "keepalive"});
-        context.echo.iter().for_each(|(key, value)| event[key] = value.clone());
-        Some(layout::named("type", event)).filter(|_| !self.realtime && !context.echo.is_empty())
+        (!self.realtime && !context.echo.is_empty()).then(|| layout::named("type", context.echo.clone().into()))
     }
 }
