@@ -89,6 +89,11 @@ impl Calls {
         named.or(found.first())?.1.and_then(mcp::param_text).map(|text| mcp::encode_header(&text))
     }
 
+    /// Whether a batch also asks for something else, such as a tool list.
+    pub fn has_other_requests(&self) -> bool {
+        !self.others.is_empty()
+    }
+
     /// Whether the client may be answered with an event stream.
     pub fn streams(&self) -> bool {
         self.calls.iter().zip(&self.sites).all(|(call, site)| match site.method {

@@ -1,0 +1,276 @@
+//! The config file. Every key is optional, and an unknown one is an error.
+
+mod upstream_proxy;
+
+pub use upstream_proxy::UpstreamProxy;
+
+use crate::{audit, ca};
+use anyhow::{Context, Result, anyhow, ensure};
+use bytesize::ByteSize;
+use serde::Deserialize;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::{fs, time::Duration};
+use toolgate_api::paths;
+use toolgate_policy::{AddressException, HostPattern};
+use url::Url;
+
+/// Declares a section with each key's default beside it.
+macro_rules! section {
+    ($(#[$meta:meta])* $name:ident { $($(#[$key_meta:meta])* $key:ident: $type:ty = $default:expr,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$key_meta])* pub $key: $type,)+
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)+ }
+            }
+        }
+    };
+}
+
+section!(Config {
+    state_dir: PathBuf = paths::default_state_dir(),
+    proxy: Proxy = Proxy::default(),
+    control: Control = Control::default(),
+    console: Console = Console::default(),
+    metrics: Metrics = Metrics::default(),
+    egress: Egress = Egress::default(),
+    dial_out: DialOut = DialOut::default(),
+    model: Model = Model::default(),
+    approvals: Approvals = Approvals::default(),
+    limits: Limits = Limits::default(),
+    timeouts: Timeouts = Timeouts::default(),
+    audit: audit::Config = audit::Config::default(),
+    ca: ca::Config = ca::Config::default(),
+});
+
+section!(Proxy {
+    listen: SocketAddr = loopback(8877),
+    anonymous: Anonymous = Anonymous::Auto,
+});
+
+/// What becomes of a caller with no credentials.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Anonymous {
+    Allow,
+    Deny,
+    /// Served until the first agent is added. After that, dropping a token would shed an agent's rules.
+    Auto,
+}
+
+section!(Control {
+    socket: PathBuf = paths::default_socket(),
+});
+
+section!(Console {
+    listen: SocketAddr = loopback(8878),
+});
+
+section!(Metrics {
+    listen: SocketAddr = loopback(8879),
+});
+
+section!(Egress {
+    allow_reserved: Vec<AddressException> = vec![],
+    extra_ca_files: Vec<PathBuf> = vec![],
+    upstream_proxy: Option<UpstreamProxy> = None,
+    no_proxy: Vec<HostPattern> = vec![],
+});
+
+section!(
+    /// What the built-in tools and the registries may dial.
+    DialOut {
+        hosts: Vec<HostPattern> = "*".parse().into_iter().collect(),
+        allow_reserved: Vec<AddressException> = vec![],
+    }
+);
+
+section!(Model {
+    /// Whether a removed call leaves a text that says why.
+    notice: bool = true,
+});
+
+section!(Approvals {
+    #[serde(with = "humantime_serde")]
+    timeout: Duration = minutes(5),
+    max_pending: usize = 1024,
+    max_pending_per_agent: usize = 64,
+    webhook: Option<Url> = None,
+});
+
+section!(Limits {
+    connections: usize = 32_768,
+    /// Also the most requests that one agent may have in flight.
+    connections_per_agent: usize = 16_384,
+    header: ByteSize = ByteSize::kib(128),
+    /// A request body or WebSocket message that is held to be read, as sent and once decoded.
+    json_body: ByteSize = ByteSize::mib(64),
+    /// What the filter of one response may hold back.
+    held_call: ByteSize = ByteSize::mib(64),
+    /// All held bytes together.
+    memory: ByteSize = ByteSize::mib(512),
+});
+
+section!(
+    /// None of these caps the length of a stream that keeps moving.
+    Timeouts {
+        /// For a new connection's first request head, and its TLS handshake.
+        #[serde(with = "humantime_serde")]
+        handshake: Duration = Duration::from_secs(30),
+        /// For a client that sends or reads nothing.
+        #[serde(with = "humantime_serde")]
+        client_idle: Duration = minutes(15),
+        /// For resolving, dialling and the upstream's TLS handshake.
+        #[serde(with = "humantime_serde")]
+        connect: Duration = Duration::from_secs(30),
+        #[serde(with = "humantime_serde")]
+        upstream_headers: Duration = minutes(30),
+        #[serde(with = "humantime_serde")]
+        upstream_idle: Duration = minutes(60),
+        /// How long a held stream may be silent before it gets a no-op event.
+        #[serde(with = "humantime_serde")]
+        keep_alive: Duration = Duration::from_secs(2),
+        /// How long a stop waits for open streams.
+        #[serde(with = "humantime_serde")]
+        drain: Duration = Duration::from_secs(30),
+        /// For one call through the agent API.
+        #[serde(with = "humantime_serde")]
+        tool: Duration = Duration::from_secs(30),
+    }
+);
+
+/// Far above any use, and far below where adding it to a clock overflows.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
+/// hyper refuses to run with a smaller buffer.
+const SMALLEST_HEADER_LIMIT: ByteSize = ByteSize::kib(8);
+const LARGEST_HEADER_LIMIT: ByteSize = ByteSize::mib(16);
+
+impl Config {
+    /// With no file, the defaults.
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let Some(file) = file else { return Ok(Self::default()) };
+        let text = fs::read_to_string(file).with_context(|| format!("cannot read {} as UTF-8 text", file.display()))?;
+        Self::parse(&text).with_context(|| format!("bad config in {}", file.display()))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        // toml's own message quotes the line, which may hold a password.
+        let line = |error: &toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            before.matches('\n').count() + 1
+        };
+        let document = toml::Deserializer::parse(text).map_err(|e| anyhow!("line {}: {}", line(&e), e.message()))?;
+        let config: Self = serde_path_to_error::deserialize(document)
+            .map_err(|e| anyhow!("line {}: {}: {}", line(e.inner()), e.path(), e.inner().message()))?;
+        config.check()?;
+        Ok(config)
+    }
+
+    fn check(&self) -> Result<()> {
+        let Self { limits, timeouts, approvals, .. } = self;
+        for (key, timeout) in [
+            ("timeouts.handshake", timeouts.handshake),
+            ("timeouts.client_idle", timeouts.client_idle),
+            ("timeouts.connect", timeouts.connect),
+            ("timeouts.upstream_headers", timeouts.upstream_headers),
+            ("timeouts.upstream_idle", timeouts.upstream_idle),
+            ("timeouts.keep_alive", timeouts.keep_alive),
+            ("timeouts.drain", timeouts.drain),
+            ("timeouts.tool", timeouts.tool),
+            ("approvals.timeout", approvals.timeout),
+        ] {
+            ensure!((Duration::from_millis(1)..=LONGEST_TIMEOUT).contains(&timeout), "{key}: must be from 1ms to 7d");
+        }
+        for (key, limit) in [
+            ("limits.connections", limits.connections),
+            ("limits.connections_per_agent", limits.connections_per_agent),
+            ("limits.json_body", bytes(limits.json_body)),
+            ("limits.held_call", bytes(limits.held_call)),
+            ("limits.memory", bytes(limits.memory)),
+            ("approvals.max_pending", approvals.max_pending),
+            ("approvals.max_pending_per_agent", approvals.max_pending_per_agent),
+        ] {
+            ensure!(limit > 0, "{key}: must be above 0");
+        }
+        ensure!(
+            (SMALLEST_HEADER_LIMIT..=LARGEST_HEADER_LIMIT).contains(&limits.header),
+            "limits.header: must be from {SMALLEST_HEADER_LIMIT} to {LARGEST_HEADER_LIMIT}"
+        );
+        if let Some(url) = &approvals.webhook {
+            let plain = matches!(url.scheme(), "http" | "https") && url.username().is_empty();
+            ensure!(plain, "approvals.webhook: must be an http or https URL with no user name");
+        }
+        Ok(())
+    }
+
+    /// Takes back the keys that only a restart can change, and names those that differed.
+    pub fn keep_startup_keys(&mut self, running: &Self) -> Vec<&'static str> {
+        fn keep<T: Clone + PartialEq>(key: &'static str, new: &mut T, old: &T) -> Option<&'static str> {
+            (std::mem::replace(new, old.clone()) != *old).then_some(key)
+        }
+        let differing = [
+            keep("state_dir", &mut self.state_dir, &running.state_dir),
+            keep("proxy.listen", &mut self.proxy.listen, &running.proxy.listen),
+            keep("control.socket", &mut self.control.socket, &running.control.socket),
+            keep("console.listen", &mut self.console.listen, &running.console.listen),
+            keep("metrics.listen", &mut self.metrics.listen, &running.metrics.listen),
+            keep("ca", &mut self.ca, &running.ca),
+        ];
+        differing.into_iter().flatten().collect()
+    }
+}
+
+pub fn bytes(size: ByteSize) -> usize {
+    size.as_u64().try_into().unwrap_or(usize::MAX)
+}
+
+fn loopback(port: u16) -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, port).into()
+}
+
+fn minutes(count: u64) -> Duration {
+    Duration::from_secs(count * 60)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        Config::parse(text).err().expect("the config is refused").to_string()
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let config = Config::parse("\u{feff}[limits]\r\n\r\njson_body = \"1 mib\" # small\r\nmemory = 4096\r\n").unwrap();
+        assert_eq!((config.limits.json_body, config.limits.memory), (ByteSize::mib(1), ByteSize::kib(4)));
+    }
+
+    #[test]
+    fn an_error_names_its_key() {
+        assert!(error("[proxy]\nlisen = 1").starts_with("line 2: proxy.lisen: unknown field"));
+        assert!(error("[proxy]\nlisten = \"nowhere\"").starts_with("line 2: proxy.listen:"));
+        assert!(error("[egress]\nallow_reserved = [\"10.0.0.0/33\"]").contains("egress.allow_reserved[0]"));
+        assert!(error("[timeouts]\nconnect = \"0s\"").starts_with("timeouts.connect:"));
+        assert!(error("[limits]\nheader = 10").starts_with("limits.header:"));
+    }
+
+    #[test]
+    fn an_error_never_shows_a_password() {
+        for line in ["upstream_proxy = \"socks5://u:hunter2@localhost\"", "upstream_proxy = \"http://u:hunter2@"] {
+            assert!(!error(&format!("[egress]\n{line}")).contains("hunter2"));
+        }
+    }
+
+    #[test]
+    fn the_default_timers_outlast_slow_models() {
+        let timeouts = Timeouts::default();
+        assert!(timeouts.upstream_headers > minutes(10) && timeouts.upstream_idle > minutes(10));
+    }
+}

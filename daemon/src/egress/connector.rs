@@ -1,0 +1,149 @@
+//! Gives hyper's pool its connections: checked, dialled and, for https, verified.
+
+use super::dial::{Dialer, Stream};
+use crate::refusal::Refusal;
+use futures_util::future::BoxFuture;
+use http::{Uri, uri::Scheme};
+use hyper::rt::{Read, ReadBufCursor, Write};
+use hyper_util::client::legacy::connect::{Connected, Connection};
+use hyper_util::rt::TokioIo;
+use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs, pki_types::ServerName};
+use std::task::{Context, Poll};
+use std::{io, pin::Pin, sync::Arc};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_rustls::TlsConnector;
+use toolgate_api::ErrorType;
+use toolgate_policy::{Host, HostPort};
+
+/// Open and pooled ones together. The pool itself bounds only each host's share.
+const MAX_CONNECTIONS: usize = 65_536;
+static CONNECTIONS: Semaphore = Semaphore::const_new(MAX_CONNECTIONS);
+
+/// The protocols that the upstream may choose from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Offer {
+    Http1,
+    Both,
+    CleartextH2,
+}
+
+#[derive(Clone)]
+pub struct Connector {
+    dialer: Arc<Dialer>,
+    tls: TlsConnector,
+    offer: Offer,
+}
+
+impl Connector {
+    pub fn new(dialer: Arc<Dialer>, roots: Arc<RootCertStore>, offer: Offer) -> Result<Self, rustls::Error> {
+        let mut tls = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        tls.alpn_protocols.extend((offer == Offer::Both).then(|| b"h2".to_vec()));
+        tls.alpn_protocols.push(b"http/1.1".to_vec());
+        Ok(Self { dialer, tls: Arc::new(tls).into(), offer })
+    }
+
+    async fn connect(&self, target: &HostPort, secure: bool) -> Result<(Stream, Connected), Refusal> {
+        if !secure && self.offer == Offer::Http1 {
+            // Proxies forbid CONNECT to port 80, so plain requests go to one as they are.
+            let connected = Connected::new().proxy(self.dialer.proxy_for(target).is_some());
+            return Ok((Box::new(self.dialer.first_hop(target).await?), connected));
+        }
+        let stream = self.dialer.tunnel(target).await?;
+        if !secure {
+            return Ok((stream, Connected::new()));
+        }
+        let failed = |error: io::Error| tls_failure(target, &error);
+        let name = match &target.host {
+            Host::Ip(ip) => ServerName::from(*ip),
+            Host::Name(name) => ServerName::try_from(name.clone()).map_err(io::Error::other).map_err(failed)?,
+        };
+        let tls = self.tls.connect(name, stream).await.map_err(failed)?;
+        let is_h2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
+        Ok((Box::new(tls), if is_h2 { Connected::new().negotiated_h2() } else { Connected::new() }))
+    }
+}
+
+fn tls_failure(target: &HostPort, error: &io::Error) -> Refusal {
+    let hint = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
+            ". To trust its CA, add that to [egress] extra_ca_files in Toolgate's config"
+        }
+        _ => "",
+    };
+    Refusal::new(ErrorType::Upstream, format!("TLS with {target} failed: {error}{hint}"))
+}
+
+impl tower_service::Service<Uri> for Connector {
+    type Response = Upstream;
+    type Error = Refusal;
+    type Future = BoxFuture<'static, Result<Upstream, Refusal>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Refusal>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let this = self.clone();
+        Box::pin(async move {
+            let seat = CONNECTIONS.try_acquire().map_err(|_| {
+                let message = format!("Toolgate has {MAX_CONNECTIONS} upstream connections open, so try again");
+                Refusal::new(ErrorType::Unavailable, message)
+            })?;
+            let (target, secure) = (super::target_of(&uri)?, uri.scheme() == Some(&Scheme::HTTPS));
+            let (stream, connected) = this.dialer.within_deadline(&target, this.connect(&target, secure)).await?;
+            Ok(Upstream { io: TokioIo::new(stream), connected, _seat: seat })
+        })
+    }
+}
+
+pub struct Upstream {
+    io: TokioIo<Stream>,
+    connected: Connected,
+    _seat: SemaphorePermit<'static>,
+}
+
+impl Connection for Upstream {
+    fn connected(&self) -> Connected {
+        let connected = Connected::new().proxy(self.connected.is_proxied());
+        if self.connected.is_negotiated_h2() { connected.negotiated_h2() } else { connected }
+    }
+}
+
+impl Read for Upstream {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
+        // Many servers end a response by closing without TLS's goodbye. hyper still notices a body that is cut short.
+        Pin::new(&mut self.io).poll_read(cx, buf).map(|read| match read {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+            read => read,
+        })
+    }
+}
+
+impl Write for Upstream {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.io).poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.io.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.io).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,140 @@
+//! From a host to the addresses that a route may dial.
+
+use crate::{config::Config, refusal::Refusal};
+use parking_lot::Mutex;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::Semaphore;
+use toolgate_api::ErrorType;
+use toolgate_policy::{AddressException, Host, HostPattern, HostPort, check_address};
+
+/// `getaddrinfo` cannot be cancelled, so a dead resolver must not be able to take every thread.
+static LOOKUPS: Semaphore = Semaphore::const_new(128);
+const OWN_ADDRESSES_STAY: Duration = Duration::from_secs(2);
+
+pub struct AddressRules {
+    /// The config section that holds this route's exceptions.
+    section: &'static str,
+    /// `None` allows every host.
+    hosts: Option<Vec<HostPattern>>,
+    /// `None` allows every address.
+    exceptions: Option<Vec<AddressException>>,
+    listeners: Vec<SocketAddr>,
+}
+
+impl AddressRules {
+    pub fn proxied(config: &Config, listeners: &[SocketAddr]) -> Self {
+        Self { exceptions: Some(config.egress.allow_reserved.clone()), ..Self::operator(listeners) }
+    }
+
+    pub fn dial_out(config: &Config, listeners: &[SocketAddr]) -> Self {
+        let (hosts, exceptions) = (Some(config.dial_out.hosts.clone()), Some(config.dial_out.allow_reserved.clone()));
+        Self { section: "dial_out", hosts, exceptions, ..Self::operator(listeners) }
+    }
+
+    pub fn operator(listeners: &[SocketAddr]) -> Self {
+        Self { section: "egress", hosts: None, exceptions: None, listeners: listeners.to_vec() }
+    }
+
+    /// At least one address, each of them checked.
+    pub async fn addresses(&self, target: &HostPort) -> Result<Vec<SocketAddr>, Refusal> {
+        self.check_listed(&target.host, |pattern| pattern.matches(target))?;
+        let own = own_addresses()?;
+        let (mut passed, mut refused) = (Vec::new(), None);
+        for ip in resolve(&target.host).await? {
+            match self.check(target, ip, &own) {
+                Ok(()) => passed.push(SocketAddr::new(ip, target.port)),
+                Err(refusal) => refused = refused.or(Some(refusal)),
+            }
+        }
+        refused.filter(|_| passed.is_empty()).map_or(Ok(passed), Err)
+    }
+
+    pub async fn lookup(&self, host: &Host) -> Result<Vec<IpAddr>, Refusal> {
+        self.check_listed(host, |pattern| pattern.matches_host(host))?;
+        let (own, mut found) = (own_addresses()?, resolve(host).await?);
+        if let Some(exceptions) = &self.exceptions {
+            found.retain(|&ip| check_address(ip, None, &own, exceptions).is_ok());
+        }
+        Ok(found)
+    }
+
+    /// Comes before the lookup, which is egress too.
+    fn check_listed(&self, host: &Host, matches: impl Fn(&HostPattern) -> bool) -> Result<(), Refusal> {
+        if self.hosts.as_ref().is_none_or(|hosts| hosts.iter().any(matches)) {
+            return Ok(());
+        }
+        Err(blocked(format!("{host} is not listed in [{}] hosts in Toolgate's config", self.section)))
+    }
+
+    fn check(&self, target: &HostPort, ip: IpAddr, own: &[IpAddr]) -> Result<(), Refusal> {
+        let plain = ip.to_canonical();
+        let is_here = plain.is_loopback() || plain.is_unspecified() || own.contains(&plain);
+        if is_here && self.listeners.iter().any(|listener| listener.port() == target.port) {
+            return Err(blocked(format!("{target} is one of Toolgate's own listeners, which no agent may reach")));
+        }
+        let Some(exceptions) = &self.exceptions else { return Ok(()) };
+        check_address(ip, Some(target.port), own, exceptions).map_err(|range| {
+            let (address, section) = (SocketAddr::new(ip, target.port), self.section);
+            blocked(format!(
+                "Toolgate refused {target}: {ip} is a reserved address, {range}. \
+                 To allow it, add \"{address}\" to [{section}] allow_reserved in Toolgate's config"
+            ))
+        })
+    }
+}
+
+fn blocked(message: String) -> Refusal {
+    Refusal::new(ErrorType::SsrfBlocked, message)
+}
+
+/// Whether the host is this one, known without a lookup (RFC 6761 for the names).
+pub fn is_loopback(host: &Host) -> bool {
+    match host {
+        Host::Ip(ip) => ip.is_loopback(),
+        Host::Name(name) => name == "localhost" || name.ends_with(".localhost"),
+    }
+}
+
+/// At least one address, unchecked.
+pub async fn resolve(host: &Host) -> Result<Vec<IpAddr>, Refusal> {
+    let name = match host {
+        Host::Ip(ip) => return Ok(vec![*ip]),
+        _ if is_loopback(host) => return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
+        Host::Name(name) => name.clone(),
+    };
+    let turn = LOOKUPS.acquire().await;
+    let found = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        #[expect(clippy::disallowed_methods, reason = "this is the one resolver")]
+        (name.as_str(), 0).to_socket_addrs().map(|found| found.map(|address| address.ip()).collect::<Vec<_>>())
+    });
+    let cause = match found.await.map_err(std::io::Error::from).flatten() {
+        Ok(found) if !found.is_empty() => return Ok(found),
+        Ok(_) => "it has no address".into(),
+        Err(error) => error.to_string(),
+    };
+    Err(Refusal::new(ErrorType::Upstream, format!("cannot resolve {host}: {cause}")))
+}
+
+/// The addresses of this host's interfaces, which come and go.
+pub fn own_addresses() -> Result<Arc<[IpAddr]>, Refusal> {
+    static KNOWN: Mutex<Option<(Instant, Arc<[IpAddr]>)>> = Mutex::new(None);
+    let mut known = KNOWN.lock();
+    if let Some((_, addresses)) = known.as_ref().filter(|(read, _)| read.elapsed() < OWN_ADDRESSES_STAY) {
+        return Ok(addresses.clone());
+    }
+    let interfaces = nix::ifaddrs::getifaddrs().map_err(|error| {
+        Refusal::new(ErrorType::Unavailable, format!("Toolgate cannot list this host's own addresses: {error}"))
+    })?;
+    let addresses: Arc<[IpAddr]> = interfaces
+        .filter_map(|interface| interface.address)
+        .filter_map(|address| {
+            let v4 = address.as_sockaddr_in().map(|v4| IpAddr::from(v4.ip()));
+            v4.or_else(|| address.as_sockaddr_in6().map(|v6| v6.ip().into()))
+        })
+        .collect();
+    *known = Some((Instant::now(), addresses.clone()));
+    Ok(addresses)
+}

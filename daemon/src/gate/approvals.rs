@@ -1,0 +1,224 @@
+//! The queue of calls that wait for an admin. It lives in memory, so a restart refuses them all.
+
+use super::{arguments::Arguments, tool_name};
+use crate::identity::{AgentKey, Caller};
+use crate::{daemon::Settings, metrics::Metrics, refusal::Refusal, token};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use quick_cache::sync::Cache;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::{Semaphore, oneshot};
+use toolgate_api::{Approval, Approve, Callee, ErrorType, Event, Reject, Surface};
+
+const MAX_STANDING: usize = 4096;
+const LONGEST_STANDING: Duration = Duration::from_secs(30 * 24 * 3600);
+const MAX_REASON_CHARS: usize = 1000;
+const WEBHOOK_DEADLINE: Duration = Duration::from_secs(10);
+static WEBHOOKS_IN_FLIGHT: Semaphore = Semaphore::const_new(64);
+
+pub struct Approvals {
+    /// Oldest first. `None` once the daemon is stopping.
+    queue: Mutex<Option<Vec<Pending>>>,
+    /// Until when, and by whom, an agent's calls of a tool are approved.
+    standing: Cache<(AgentKey, Callee), (Instant, String)>,
+    metrics: Arc<Metrics>,
+}
+
+struct Pending {
+    approval: Arc<Approval>,
+    agent: AgentKey,
+    callee: Option<Callee>,
+    answer: oneshot::Sender<Answer>,
+}
+
+enum Answer {
+    Approved(Approved),
+    Rejected { actor: String, reason: Option<String> },
+}
+
+pub(super) struct Approved {
+    pub actor: String,
+    pub arguments: Option<Value>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AnswerError {
+    #[error("no such call is waiting: it was answered, timed out, or its client left")]
+    NotFound,
+    #[error("{0}")]
+    BadArguments(String),
+}
+
+impl Approvals {
+    pub(super) fn new(metrics: Arc<Metrics>) -> Self {
+        Self { queue: Mutex::new(Some(Vec::new())), standing: Cache::new(MAX_STANDING), metrics }
+    }
+
+    pub fn list(&self, org: &str) -> Vec<Approval> {
+        let waiting: Vec<_> = self.queue.lock().iter().flatten().map(|pending| pending.approval.clone()).collect();
+        waiting.into_iter().filter(|approval| approval.org == org).map(Arc::unwrap_or_clone).collect()
+    }
+
+    pub fn pending(&self) -> usize {
+        self.queue.lock().iter().flatten().count()
+    }
+
+    pub fn approve(&self, org: &str, id: &str, actor: &str, how: Approve) -> Result<Approval, AnswerError> {
+        let period = how.for_seconds.map(Duration::from_secs);
+        if period.is_some_and(|period| period.is_zero() || period > LONGEST_STANDING) {
+            return Err(AnswerError::BadArguments("for_seconds: must be from 1 second to 30 days".into()));
+        }
+        let pending = self.take(org, id, |pending| how.arguments.iter().try_for_each(|edit| pending.takes(edit)))?;
+        if let (Some(period), Some(callee)) = (period, pending.callee) {
+            self.standing.insert((pending.agent, callee), (Instant::now() + period, actor.into()));
+        }
+        let answer = Answer::Approved(Approved { actor: actor.into(), arguments: how.arguments });
+        pending.answer.send(answer).map_err(|_| AnswerError::NotFound)?;
+        Ok(Arc::unwrap_or_clone(pending.approval))
+    }
+
+    pub fn reject(&self, org: &str, id: &str, actor: &str, how: Reject) -> Result<Approval, AnswerError> {
+        let pending = self.take(org, id, |_| Ok(()))?;
+        let reason = how.reason.map(|reason| reason.chars().take(MAX_REASON_CHARS).collect());
+        pending.answer.send(Answer::Rejected { actor: actor.into(), reason }).map_err(|_| AnswerError::NotFound)?;
+        Ok(Arc::unwrap_or_clone(pending.approval))
+    }
+
+    /// Refuses the waiting calls and all later ones, so that a stop need not wait for an admin.
+    pub fn close(&self) {
+        self.queue.lock().take();
+        self.metrics.pending_approvals.set(0);
+    }
+
+    pub(super) async fn ask(
+        &self,
+        settings: &Arc<Settings>,
+        caller: &Caller,
+        rule: &str,
+        event: &mut Event,
+        arguments: &Arguments,
+    ) -> Result<Approved, Refusal> {
+        let standing = event.callee.clone().and_then(|callee| self.standing.get(&(caller.key(), callee)));
+        if let Some((_, actor)) = standing.filter(|(until, _)| Instant::now() < *until) {
+            return Ok(Approved { actor, arguments: None });
+        }
+
+        let timeout = settings.config.approvals.timeout;
+        let approval = Arc::new(describe(caller, rule, event, arguments, timeout));
+        let (answer, answered) = oneshot::channel();
+        let pending = Pending { approval: approval.clone(), agent: caller.key(), callee: event.callee.clone(), answer };
+        self.enqueue(settings, pending)?;
+        let _withdraw = Withdraw { approvals: self, approval: &approval };
+        announce(settings, &approval);
+
+        let outcome = match tokio::time::timeout(timeout, answered).await {
+            Ok(Ok(Answer::Approved(approved))) => return Ok(approved),
+            Ok(Ok(Answer::Rejected { actor, reason })) => {
+                event.actor = Some(actor);
+                format!("an admin rejected it{}", reason.map(|reason| format!(": {reason}")).unwrap_or_default())
+            }
+            Ok(Err(_closed)) => "Toolgate stopped before an admin answered".into(),
+            Err(_elapsed) => format!("no admin answered within {}", humantime::format_duration(timeout)),
+        };
+        let tool = tool_name(event);
+        let message = format!("The call to {tool} needs approval under Toolgate policy '{rule}', and {outcome}.");
+        Err(Refusal::new(ErrorType::PolicyDenied, message).by_rule(rule))
+    }
+
+    /// When the daemon is stopping, the call is dropped here, which refuses it.
+    fn enqueue(&self, settings: &Settings, pending: Pending) -> Result<(), Refusal> {
+        let limits = &settings.config.approvals;
+        let full = |key| Refusal::past_limit(ErrorType::Unavailable, "Too many calls wait for approval", key);
+        if let Some(queue) = &mut *self.queue.lock() {
+            if queue.iter().filter(|other| other.agent == pending.agent).count() >= limits.max_pending_per_agent {
+                return Err(full("approvals.max_pending_per_agent"));
+            }
+            if queue.len() >= limits.max_pending {
+                return Err(full("approvals.max_pending"));
+            }
+            queue.push(pending);
+            self.metrics.pending_approvals.inc();
+        }
+        Ok(())
+    }
+
+    fn take(
+        &self,
+        org: &str,
+        id: &str,
+        check: impl FnOnce(&Pending) -> Result<(), AnswerError>,
+    ) -> Result<Pending, AnswerError> {
+        let mut queue = self.queue.lock();
+        let queue = queue.as_mut().ok_or(AnswerError::NotFound)?;
+        let is_it = |pending: &Pending| pending.approval.id == id && pending.approval.org == org;
+        let index = queue.iter().position(is_it).ok_or(AnswerError::NotFound)?;
+        check(&queue[index])?;
+        self.metrics.pending_approvals.dec();
+        Ok(queue.remove(index))
+    }
+}
+
+impl Pending {
+    fn takes(&self, edit: &Value) -> Result<(), AnswerError> {
+        let problem = match (&self.callee, &self.approval.arguments) {
+            (Some(Callee::Hosted { .. } | Callee::HostedMcp { .. }), _) => "a tool that the vendor runs has none to edit",
+            (Some(Callee::A2a { .. }), Value::Null) => "a gRPC send cannot be edited",
+            (_, Value::String(_)) if !edit.is_string() => "this call's input is free text, so give a JSON string",
+            (_, original) if !original.is_string() && !edit.is_object() => "must be a JSON object",
+            _ => return Ok(()),
+        };
+        Err(AnswerError::BadArguments(format!("arguments: {problem}")))
+    }
+}
+
+/// Takes a call out of the queue when its wait ends, also when its client leaves.
+struct Withdraw<'a> {
+    approvals: &'a Approvals,
+    approval: &'a Approval,
+}
+
+impl Drop for Withdraw<'_> {
+    fn drop(&mut self) {
+        let _ = self.approvals.take(&self.approval.org, &self.approval.id, |_| Ok(()));
+    }
+}
+
+fn describe(caller: &Caller, rule: &str, event: &Event, arguments: &Arguments, timeout: Duration) -> Approval {
+    let created_at = Timestamp::now();
+    Approval {
+        id: token::random_id(),
+        org: caller.agent.org.clone(),
+        agent: caller.agent.id.clone(),
+        task: event.task.clone(),
+        surface: event.surface.unwrap_or(Surface::Mcp),
+        tool: event.tool.clone().unwrap_or_default(),
+        rule: rule.into(),
+        host: event.host.clone(),
+        arguments: arguments.value.clone(),
+        created_at,
+        expires_at: created_at.checked_add(timeout).unwrap_or(Timestamp::MAX),
+    }
+}
+
+/// Tells the webhook, without the arguments, which may hold secrets. The call waits whether or not this works.
+fn announce(settings: &Arc<Settings>, approval: &Approval) {
+    let Some(url) = settings.config.approvals.webhook.clone() else { return };
+    let Ok(turn) = WEBHOOKS_IN_FLIGHT.try_acquire() else {
+        return log::warn!("approval {} was not announced: the webhook is too slow", approval.id);
+    };
+    let Approval { id, org, agent, task, surface, tool, rule, host, created_at, expires_at, .. } = approval;
+    let announcement = json!({
+        "event": "approval.pending", "id": id, "org": org, "agent": agent, "task": task, "surface": surface,
+        "tool": tool, "rule": rule, "host": host, "created_at": created_at, "expires_at": expires_at,
+    });
+    let (settings, id) = (settings.clone(), id.clone());
+    tokio::spawn(async move {
+        let sent = settings.egress.post_webhook(&url, announcement.to_string().into_bytes());
+        if let Err(error) = tokio::time::timeout(WEBHOOK_DEADLINE, sent).await.map_err(Into::into).flatten() {
+            log::warn!("approval {id} was not announced to the webhook: {error}");
+        }
+        drop(turn);
+    });
+}

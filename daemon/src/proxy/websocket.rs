@@ -1,0 +1,312 @@
+//! WebSockets are relayed message by message, so that each can be judged as a body would be.
+
+use super::calls::{self, Judged};
+use super::exchange::{self, Exchange, Outgoing};
+use super::ledger::{Ledger, OpenCalls};
+use super::paced::FromUpstream;
+use super::{Body, headers, mcp::Watcher, model, pump::Filter, relay::relay, session::Session};
+use crate::budget::{self, Holding};
+use crate::{config, refusal::Refusal};
+use bytes::Bytes;
+use futures_util::stream::{SplitSink, SplitStream};
+use futures_util::{SinkExt, StreamExt};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, Version, header, request::Parts};
+use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper_util::rt::TokioIo;
+use std::{future::poll_fn, sync::Arc, time::Duration};
+use tokio::sync::{Mutex, mpsc};
+use tokio::time::timeout;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig, frame::coding::CloseCode};
+use tokio_tungstenite::tungstenite::{self, Message};
+use toolgate_api::ErrorType;
+use toolgate_wire::request::{self, Head, Reading};
+use toolgate_wire::{mcp, model::Api};
+
+/// Read ahead of a call that waits for approval, so that pings are still answered.
+const READ_AHEAD: usize = 16;
+const READ_BUFFER: usize = 16 << 10;
+const CLOSE_WITHIN: Duration = Duration::from_secs(2);
+/// A control frame holds 125 bytes, two of them the code.
+const MAX_CLOSE_REASON: usize = 123;
+
+type Socket = WebSocketStream<TokioIo<Upgraded>>;
+type Sink = Mutex<SplitSink<Socket, Message>>;
+type Inbox = mpsc::Receiver<(Message, Holding)>;
+
+/// Why a direction stopped.
+enum End {
+    /// With the peer's close frame, which the other side gets too.
+    Closed(Message),
+    /// Without one. The other side must see the same.
+    Dropped,
+    Refused(Refusal),
+}
+
+impl From<Refusal> for End {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+/// Any other upgrade is dropped from the request, which then goes on as plain HTTP.
+pub fn is_upgrade(head: &Parts) -> bool {
+    head.version == Version::HTTP_11 && headers::lists(&head.headers, header::UPGRADE, "websocket")
+}
+
+pub async fn open(exchange: Arc<Exchange>, session: &Session, mut ledger: Ledger, head: Parts) -> Response<Body> {
+    let (client, mut response) = match handshake(&exchange, &ledger, head).await {
+        Ok(opened) => opened,
+        Err(refusal) => return exchange.refuse(ledger, &refusal),
+    };
+    let server = hyper::upgrade::on(&mut response);
+    let (mut head, body) = response.into_parts();
+    ledger.note_head(head.status, &head.headers);
+    headers::strip_hop_by_hop(&mut head.headers);
+    if head.status != StatusCode::SWITCHING_PROTOCOLS {
+        let body = FromUpstream::new(body, exchange.settings.config.timeouts.upstream_idle);
+        return Response::from_parts(head, relay(exchange, ledger, body));
+    }
+    mark_upgrade(&mut head.headers);
+    session.upgrade_to(async move {
+        if let (Ok(client), Ok(server)) = (client.await, server.await) {
+            match Box::pin(converse(&exchange, client, server, ledger.request.is_tunnel())).await {
+                Some(refusal) => ledger.refuse(&refusal),
+                None => ledger.complete(),
+            }
+        }
+    });
+    Response::from_parts(head, Body::default())
+}
+
+async fn handshake(
+    exchange: &Exchange,
+    ledger: &Ledger,
+    mut head: Parts,
+) -> Result<(OnUpgrade, Response<hyper::body::Incoming>), Refusal> {
+    let client = head.extensions.remove::<OnUpgrade>();
+    let is_judged = exchange.model_api().is_none_or(Api::judges_websocket) || ledger.request.is_tunnel();
+    // 426 is what makes agents fall back to HTTP at once.
+    let client = client.filter(|_| is_judged).ok_or_else(|| {
+        let message = "Toolgate cannot check this API's WebSocket frames for tool calls. Use HTTP.";
+        Refusal::new(ErrorType::BadRequest, message).with_status(StatusCode::UPGRADE_REQUIRED)
+    })?;
+    headers::for_upstream(&mut head, &exchange.target, exchange.secure)?;
+    // With an extension such as compression, we could not read the frames.
+    head.headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+    head.headers.remove(header::CONTENT_LENGTH);
+    mark_upgrade(&mut head.headers);
+    let response = exchange::send(exchange, &ledger.request, Outgoing::new(head, Body::default())).await?;
+    // An answer to a plain GET of a model's path could hold calls, and no WebSocket client wants one.
+    if response.status().is_success() && exchange.model_api().is_some() && !ledger.request.is_tunnel() {
+        return Err(Refusal::new(ErrorType::Upstream, format!("{} did not upgrade to a WebSocket", exchange.target)));
+    }
+    Ok((client, response))
+}
+
+fn mark_upgrade(headers: &mut HeaderMap) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+    headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+}
+
+/// Returns the refusal, if that is what ended it.
+async fn converse(exchange: &Arc<Exchange>, client: Upgraded, server: Upgraded, is_tunnel: bool) -> Option<Refusal> {
+    let withdrawn = exchange.daemon().gate.withdrawn(&exchange.caller, &exchange.target, is_tunnel);
+    let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
+    if is_tunnel {
+        return tokio::select! {
+            _ = tokio::io::copy_bidirectional(&mut client, &mut server) => None,
+            refusal = withdrawn => Some(refusal),
+        };
+    }
+    let limit = Some(config::bytes(exchange.settings.config.limits.json_body));
+    let limits = WebSocketConfig::default().read_buffer_size(READ_BUFFER).max_message_size(limit).max_frame_size(limit);
+    let (to_client, from_client) = Socket::from_raw_socket(client, Role::Server, Some(limits)).await.split();
+    let (to_server, from_server) = Socket::from_raw_socket(server, Role::Client, Some(limits)).await.split();
+    let relay = Relay { exchange, to_client: to_client.into(), to_server: to_server.into(), open: OpenCalls::default() };
+    let ((sent, outbox), (received, inbox)) = (mpsc::channel(READ_AHEAD), mpsc::channel(READ_AHEAD));
+
+    let end = tokio::select! {
+        end = relay.direction(from_client, sent, relay.outward(outbox)) => end,
+        end = relay.direction(from_server, received, relay.inward(inbox)) => end,
+        refusal = withdrawn => End::Refused(refusal),
+    };
+    let (goodbye, refusal) = match end {
+        End::Dropped => return None,
+        End::Closed(frame) => (frame, None),
+        End::Refused(refusal) => {
+            let code = if refusal.limit.is_some() { CloseCode::Size } else { CloseCode::Policy };
+            let reason = refusal.message[..refusal.message.floor_char_boundary(MAX_CLOSE_REASON)].into();
+            (Message::Close(Some(CloseFrame { code, reason })), Some(refusal))
+        }
+    };
+    for mut sink in [relay.to_client.into_inner(), relay.to_server.into_inner()] {
+        let close = async {
+            // The side that closed first takes no further frame, only the flush of its answer.
+            let _ = sink.send(goodbye.clone()).await;
+            sink.close().await
+        };
+        let _ = timeout(CLOSE_WITHIN, close).await;
+    }
+    refusal
+}
+
+struct Relay<'a> {
+    exchange: &'a Arc<Exchange>,
+    to_client: Sink,
+    to_server: Sink,
+    open: OpenCalls,
+}
+
+impl Relay<'_> {
+    /// Reads one side while `judge` works off what was read.
+    async fn direction(
+        &self,
+        mut from: SplitStream<Socket>,
+        queue: mpsc::Sender<(Message, Holding)>,
+        judge: impl Future<Output = Result<(), End>>,
+    ) -> End {
+        let read = async move {
+            loop {
+                let message = match from.next().await {
+                    Some(Ok(close @ Message::Close(_))) => return End::Closed(close),
+                    // Each side's pings are answered here, so a pong has done its work.
+                    Some(Ok(Message::Pong(_))) => continue,
+                    Some(Ok(message)) => message,
+                    Some(Err(tungstenite::Error::Capacity(_))) => {
+                        let what = "A WebSocket message is too large";
+                        return Refusal::past_limit(ErrorType::TooLarge, what, "limits.json_body").into();
+                    }
+                    Some(Err(_)) | None => return End::Dropped,
+                };
+                let mut holding = self.exchange.daemon().budget.holding();
+                if let Err(refusal) = holding.resize(message.len()) {
+                    return refusal.into();
+                }
+                let _ = queue.send((message, holding)).await;
+            }
+        };
+        let mut judge = std::pin::pin!(judge);
+        let end = tokio::select! {
+            end = read => end,
+            Err(end) = &mut judge => return end,
+        };
+        // What came before the end is delivered, unless it waits for an approval that nobody would hear of.
+        timeout(CLOSE_WITHIN, judge).await.ok().and_then(Result::err).unwrap_or(end)
+    }
+
+    async fn outward(&self, mut messages: Inbox) -> Result<(), End> {
+        while let Some((message, _holding)) = messages.recv().await {
+            let Some((mut content, is_text)) = content_of(&message) else {
+                send(&self.to_server, message).await?;
+                continue;
+            };
+            if let Some(api) = self.exchange.model_api()
+                && let (Some(edited), _) = model::judge_declarations(self.exchange, api, &content).await?
+            {
+                content = edited.into();
+            }
+            let reading = budget::scan(content.len(), || request::read(&Head::default(), &content));
+            if let Reading::Calls(mut found) = reading.map_err(|why| Refusal::new(ErrorType::BadRequest, why.to_string()))? {
+                match calls::judge(self.exchange, &mut found, calls::server_name(self.exchange, None), false).await {
+                    Judged::Permitted { permits, verdicts } => {
+                        content = found.edited(&content, &verdicts).map_or(content, Into::into);
+                        self.open.add(permits);
+                    }
+                    Judged::Refused(answer) => {
+                        if let Some(refusal) = answer.message {
+                            send(&self.to_client, message_of(refusal.into(), is_text)).await?;
+                        }
+                        continue;
+                    }
+                }
+            }
+            send(&self.to_server, message_of(content, is_text)).await?;
+        }
+        Ok(())
+    }
+
+    async fn inward(&self, messages: Inbox) -> Result<(), End> {
+        let Some(api) = self.exchange.model_api() else { return self.inward_mcp(messages).await };
+        let mut answer = model::Answer::for_websocket(self.exchange.clone(), api);
+        let mut out = Vec::new();
+        let relayed = self.inward_model(messages, &mut answer, &mut out).await;
+        if let Err(End::Refused(refusal)) = &relayed {
+            answer.filter.fail(&refusal.message, &mut out);
+            self.send_all(&mut out, true).await?;
+        }
+        relayed
+    }
+
+    async fn inward_mcp(&self, mut messages: Inbox) -> Result<(), End> {
+        let mut watcher = Watcher::new(self.exchange.clone(), self.open.clone());
+        while let Some((message, _holding)) = messages.recv().await {
+            let filtered = content_of(&message).and_then(|(content, is_text)| {
+                let filtered = budget::scan(content.len(), || mcp::filter_message(&content, &mut watcher))?;
+                Some(message_of(filtered.into(), is_text))
+            });
+            send(&self.to_client, filtered.unwrap_or(message)).await?;
+        }
+        Ok(())
+    }
+
+    async fn inward_model(&self, mut messages: Inbox, answer: &mut model::Answer, out: &mut Vec<Vec<u8>>) -> Result<(), End> {
+        let (quiet, mut holding) = (self.exchange.settings.config.timeouts.keep_alive, self.exchange.daemon().budget.holding());
+        let (mut is_text, mut is_settled, mut last_sent) = (true, true, tokio::time::Instant::now());
+        loop {
+            tokio::select! {
+                biased;
+                settled = poll_fn(|cx| budget::scan(answer.held(), || answer.poll_into(cx, out))), if !is_settled => {
+                    settled?;
+                    is_settled = true;
+                }
+                () = tokio::time::sleep_until(last_sent + quiet) => {
+                    answer.filter.keep_alive(out);
+                    last_sent = tokio::time::Instant::now();
+                }
+                message = messages.recv(), if is_settled => {
+                    let Some((message, _)) = message else { return Ok(()) };
+                    match content_of(&message) {
+                        Some((content, text)) => {
+                            answer.filter.push(&content);
+                            (is_text, is_settled) = (text, false);
+                        }
+                        None => send(&self.to_client, message).await?,
+                    }
+                }
+            }
+            holding.resize(answer.held())?;
+            if !out.is_empty() {
+                self.send_all(out, is_text).await?;
+                last_sent = tokio::time::Instant::now();
+            }
+        }
+    }
+
+    async fn send_all(&self, out: &mut Vec<Vec<u8>>, is_text: bool) -> Result<(), End> {
+        for content in out.drain(..) {
+            send(&self.to_client, message_of(content.into(), is_text)).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn send(sink: &Sink, message: Message) -> Result<(), End> {
+    match sink.lock().await.send(message).await {
+        // That side is closing, and its own direction will report how.
+        Err(tungstenite::Error::Protocol(_) | tungstenite::Error::ConnectionClosed) | Ok(()) => Ok(()),
+        Err(_) => Err(End::Dropped),
+    }
+}
+
+/// Servers read JSON from binary messages too.
+fn content_of(message: &Message) -> Option<(Bytes, bool)> {
+    (message.is_text() || message.is_binary()).then(|| (message.clone().into_data(), message.is_text()))
+}
+
+fn message_of(content: Bytes, is_text: bool) -> Message {
+    match is_text.then(|| content.clone().try_into()) {
+        Some(Ok(text)) => Message::Text(text),
+        _ => Message::Binary(content),
+    }
+}

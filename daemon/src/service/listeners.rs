@@ -1,0 +1,104 @@
+//! The daemon's listening sockets: inherited from systemd by name, or else bound as the config says.
+
+use crate::{config::Config, daemon::Addresses, identity::Peer};
+use anyhow::{Context, Result, bail, ensure};
+use listenfd::ListenFd;
+use socket2::{Domain, Socket, Type};
+use std::net::{SocketAddr, TcpListener};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::{env, fs, path::Path};
+
+const BACKLOG: i32 = 4096;
+
+pub struct Inherited {
+    names: String,
+    sockets: ListenFd,
+}
+
+impl Inherited {
+    pub fn from_systemd() -> Self {
+        Self { names: env::var("LISTEN_FDNAMES").unwrap_or_default(), sockets: ListenFd::from_env() }
+    }
+}
+
+#[derive(Default)]
+pub struct Listeners {
+    /// With the agent that a socket belongs to, if it does.
+    pub proxy: Vec<(TcpListener, Option<Peer>)>,
+    pub control: Vec<UnixListener>,
+    pub console: Vec<TcpListener>,
+    pub metrics: Vec<TcpListener>,
+}
+
+impl Listeners {
+    pub fn open(config: &Config, inherited: Inherited) -> Result<(Self, Addresses)> {
+        let mut listeners = Self::inherit(inherited).context("socket activation")?;
+        let Self { proxy, control, console, metrics } = &mut listeners;
+        if proxy.iter().all(|(_, agent)| agent.is_some()) {
+            proxy.push((bind("proxy", config.proxy.listen)?, None));
+        }
+        proxy.sort_by_key(|(_, agent)| agent.is_some());
+        if console.is_empty() {
+            console.push(bind("console", config.console.listen)?);
+        }
+        if metrics.is_empty() {
+            metrics.push(bind("metrics", config.metrics.listen)?);
+        }
+        let mut socket = std::path::absolute(&config.control.socket).context("control.socket")?;
+        match control.first() {
+            Some(inherited) => socket = inherited.local_addr()?.as_pathname().map_or(socket, Into::into),
+            None => control.push(bind_control(&socket).with_context(|| {
+                format!("cannot listen on {}; set [control] socket in the config", socket.display())
+            })?),
+        }
+
+        // An agent's own socket is in another network namespace, so its port says nothing about this one.
+        let shared = proxy.iter().filter(|(_, agent)| agent.is_none()).map(|(listener, _)| listener);
+        let all = shared.chain(&*console).chain(&*metrics).map(TcpListener::local_addr).collect::<Result<_, _>>()?;
+        let (proxy, console, metrics) = (proxy[0].0.local_addr()?, console[0].local_addr()?, metrics[0].local_addr()?);
+        Ok((listeners, Addresses { proxy, console, metrics, socket, all }))
+    }
+
+    fn inherit(Inherited { names, mut sockets }: Inherited) -> Result<Self> {
+        let (mut listeners, mut names) = (Self::default(), names.split(':'));
+        for index in 0..sockets.len() {
+            let name = names.next().unwrap_or_default();
+            let mut tcp = || sockets.take_tcp_listener(index)?.context("a socket was passed twice");
+            match name.split('/').collect::<Vec<_>>()[..] {
+                ["proxy"] => listeners.proxy.push((tcp()?, None)),
+                ["agent", org, id] => listeners.proxy.push((tcp()?, Some(Peer::Agent { org: org.into(), id: id.into() }))),
+                ["console"] => listeners.console.push(tcp()?),
+                ["metrics"] => listeners.metrics.push(tcp()?),
+                ["control"] => listeners.control.extend(sockets.take_unix_listener(index)?),
+                _ => bail!("FileDescriptorName is {name:?}, and must be proxy, control, console, metrics or agent/ORG/ID"),
+            }
+        }
+        Ok(listeners)
+    }
+}
+
+fn bind(section: &str, address: SocketAddr) -> Result<TcpListener> {
+    let bound = || -> std::io::Result<TcpListener> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        Ok(socket.into())
+    };
+    bound().with_context(|| format!("cannot listen on {address}; set [{section}] listen in the config"))
+}
+
+fn bind_control(path: &Path) -> Result<UnixListener> {
+    if let Some(dir) = path.parent() {
+        fs::DirBuilder::new().recursive(true).mode(0o755).create(dir)?;
+    }
+    if fs::symlink_metadata(path).is_ok_and(|left| left.file_type().is_socket()) {
+        ensure!(UnixStream::connect(path).is_err(), "another daemon is listening there");
+        fs::remove_file(path)?;
+    }
+    let listener = UnixListener::bind(path)?;
+    // Peer credentials decide who may administer. One file mode could not admit two groups.
+    fs::set_permissions(path, fs::Permissions::from_mode(0o666))?;
+    Ok(listener)
+}

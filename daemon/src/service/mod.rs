@@ -1,0 +1,195 @@
+//! The daemon's life: start, serve, reload on SIGHUP, and drain on SIGTERM.
+
+mod accept;
+mod listeners;
+mod logging;
+
+use crate::config::{self, Config};
+use crate::daemon::{Addresses, Daemon, Settings};
+use crate::egress::{self, Egress};
+use crate::{audit::Audit, budget::Budget, ca::Authority, control, gate::Gate, metrics::Metrics, state::State};
+use anyhow::{Context, Result};
+use arc_swap::ArcSwap;
+use clap::Parser;
+use listeners::Listeners;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use sd_notify::NotifyState;
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::{fs, process::ExitCode, sync::Arc, time::Duration};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::task::TaskTracker;
+
+/// Decides which tool calls AI agents may make. Agents set HTTPS_PROXY; admins use toolgatectl.
+#[derive(Parser)]
+#[command(name = "toolgated", version)]
+struct Arguments {
+    /// A TOML file. Without one, the daemon runs on its defaults
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Check the config and exit
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { config: file, check } = Arguments::parse();
+    logging::install();
+    match if check { check_config(file.as_deref()) } else { run(file) } {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            log::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn check_config(file: Option<&Path>) -> Result<()> {
+    Egress::new(&Config::load(file)?, egress::system_roots(), &[])?;
+    Ok(writeln!(std::io::stdout(), "The config is valid.")?)
+}
+
+fn run(file: Option<PathBuf>) -> Result<()> {
+    // It changes the environment, so it comes before any thread.
+    let inherited = listeners::Inherited::from_systemd();
+    let config = Config::load(file.as_deref())?;
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    }
+    let (daemon, listeners) = start(config, file, inherited)?;
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let served = runtime.block_on(serve(daemon.clone(), listeners));
+    // Ending the tasks writes the records of the streams that the drain did not wait for.
+    runtime.shutdown_timeout(Duration::from_secs(2));
+    tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(daemon.audit.flush());
+    served
+}
+
+fn start(config: Config, file: Option<PathBuf>, inherited: listeners::Inherited) -> Result<(Arc<Daemon>, Listeners)> {
+    let dir = std::path::absolute(&config.state_dir).context("state_dir")?;
+    // Agents read the CA bundle here. Whatever is secret has its own mode.
+    let created = fs::DirBuilder::new().recursive(true).mode(0o755).create(&dir);
+    created.with_context(|| format!("cannot create {}; set state_dir in the config", dir.display()))?;
+    let audit = Audit::open(&dir.join("audit"), &config.audit)?;
+    let state = Arc::new(State::open(&dir, audit.clone())?);
+    let ca = Authority::open(&dir, &config.ca, &egress::system_roots())?;
+    let (listeners, addresses) = Listeners::open(&config, inherited)?;
+
+    let metrics = Arc::new(Metrics::new(audit.clone()));
+    let budget = Budget::new(config::bytes(config.limits.memory), metrics.clone());
+    let settings = Arc::new(ArcSwap::from_pointee(settings(config, &ca, &addresses)?));
+    let daemon = Daemon {
+        gate: Gate::new(state.clone(), settings.clone(), audit.clone(), metrics.clone()),
+        state,
+        audit,
+        metrics,
+        ca,
+        budget,
+        logins: Default::default(),
+        tools: Default::default(),
+        addresses,
+        config_file: file.map(std::path::absolute).transpose()?,
+        started_at: jiff::Timestamp::now(),
+        stopping: Default::default(),
+        settings,
+    };
+    Ok((Arc::new(daemon), listeners))
+}
+
+fn settings(config: Config, ca: &Authority, addresses: &Addresses) -> Result<Settings> {
+    // An operator may have put our own CA among the system's roots. It vouches for no upstream.
+    let roots = egress::system_roots().into_iter().filter(|root| !ca.is_own(root));
+    Ok(Settings { egress: Egress::new(&config, roots, &addresses.all)?, config })
+}
+
+async fn serve(daemon: Arc<Daemon>, listeners: Listeners) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    let connections = TaskTracker::new();
+    accept::start(&daemon, listeners, &connections)?;
+    tokio::spawn(control::housekeeping(daemon.clone()));
+    tokio::spawn(feed_watchdog());
+    greet(&daemon);
+    notify(&[NotifyState::Ready]);
+
+    loop {
+        tokio::select! {
+            _ = hangup.recv() => reload(&daemon).await,
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+
+    notify(&[NotifyState::Stopping]);
+    daemon.stopping.cancel();
+    daemon.gate.approvals.close();
+    connections.close();
+    let deadline = daemon.settings().config.timeouts.drain;
+    log::info!("stopping: open streams have {} to end", humantime::format_duration(deadline));
+    tokio::select! {
+        () = connections.wait() => {}
+        () = tokio::time::sleep(deadline) => log::warn!("cutting {} connections", connections.len()),
+        _ = interrupt.recv() => {}
+    }
+    Ok(())
+}
+
+async fn reload(daemon: &Arc<Daemon>) {
+    let now = NotifyState::monotonic_usec_now().ok();
+    notify(&[NotifyState::Reloading].into_iter().chain(now).collect::<Vec<_>>());
+    let daemon = daemon.clone();
+    let reloaded = tokio::task::spawn_blocking(move || -> Result<()> {
+        let mut config = Config::load(daemon.config_file.as_deref())?;
+        for key in config.keep_startup_keys(&daemon.settings().config) {
+            log::warn!("{key} has changed, which takes a restart");
+        }
+        daemon.apply(settings(config, &daemon.ca, &daemon.addresses)?);
+        daemon.audit.record(toolgate_api::Event {
+            kind: toolgate_api::RecordKind::Change,
+            actor: Some("signal:SIGHUP".into()),
+            operation: Some("config.reload".into()),
+            revision: daemon.state.snapshot().revision,
+            ..Default::default()
+        });
+        Ok(())
+    });
+    let (level, status) = match reloaded.await.map_err(Into::into).flatten() {
+        Ok(()) => (log::Level::Info, "reloaded the config".into()),
+        Err(error) => (log::Level::Error, format!("the reload failed, so the old config stays: {error:#}")),
+    };
+    log::log!(level, "{status}");
+    notify(&[NotifyState::Ready, NotifyState::Status(&status.replace('\n', " "))]);
+}
+
+/// It runs on the workers, so systemd notices when they hang.
+async fn feed_watchdog() {
+    let Some(period) = sd_notify::watchdog_enabled() else { return };
+    loop {
+        notify(&[NotifyState::Watchdog]);
+        tokio::time::sleep(period / 3).await;
+    }
+}
+
+fn notify(states: &[NotifyState<'_>]) {
+    if let Err(error) = sd_notify::notify(states) {
+        log::warn!("cannot notify systemd: {error}");
+    }
+}
+
+fn greet(daemon: &Daemon) {
+    let Addresses { proxy, console, socket, .. } = &daemon.addresses;
+    log::info!("listening: proxy {proxy}, console {console}, control {}", socket.display());
+    if systemd_journal_logger::connected_to_journal() {
+        return;
+    }
+    let bundle = daemon.ca.info().bundle_file;
+    let by_hand = format!("  or by hand:  export HTTPS_PROXY=http://{proxy} SSL_CERT_FILE={bundle}\n");
+    let (agent, by_hand) = if daemon.serves_anonymous() { ("", by_hand.as_str()) } else { (" --agent ID", "") };
+    // Nobody may be reading, and that is no reason to stop.
+    let _ = write!(
+        std::io::stdout(),
+        "\nPoint an agent at Toolgate:\n  eval \"$(toolgatectl env{agent})\"\n{by_hand}\
+         Deny a tool:\n  toolgatectl policy add no-deletes --deny 'delete_*'\n\n"
+    );
+}
