@@ -1,4 +1,3 @@
 //! The Toolgate daemon: all of its I/O. `docs/architecture.md` shows how the parts fit.
 
-pub mod console;
 pub mod token;

@@ -1,5 +1,40 @@
 //! The admin console: its pages, and the admin API behind tokens and sessions.
 
+mod access;
+mod assets;
+mod browser;
 mod logins;
 
-pub use logins::{Grant, Logins, SessionSecrets};
+pub use logins::Logins;
+
+use crate::control;
+use crate::daemon::Daemon;
+use axum::extract::Path;
+use axum::middleware::from_fn_with_state;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::StatusCode;
+use std::sync::Arc;
+use toolgate_api::AdminError;
+
+pub fn router(daemon: Arc<Daemon>) -> Router {
+    let signed_in = Router::new()
+        .route("/api/console/login-link", post(access::login_link))
+        .route("/logout", post(access::logout))
+        .fallback_service(control::api(daemon.clone()))
+        .layer(from_fn_with_state(daemon.clone(), access::authenticate))
+        .with_state(daemon.clone());
+    Router::new()
+        .route("/", get(async || assets::page("")))
+        .route("/assets/{*path}", get(async |Path(path): Path<String>| assets::file(&path)))
+        // A link checker's HEAD must not use the link up.
+        .route("/login", get(access::login).head(async || StatusCode::NO_CONTENT))
+        .fallback_service(signed_in)
+        .layer(from_fn_with_state(daemon.addresses.console.ip(), browser::protect))
+        .with_state(daemon)
+}
+
+fn refusal(status: StatusCode, error: &str) -> Response {
+    (status, Json(AdminError { error: error.into() })).into_response()
+}
