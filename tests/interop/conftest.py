@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import trustme
 
+from peers import Server
 from support import Gate
 
 
@@ -78,3 +79,26 @@ def serve(certificates: Certificates) -> Iterator[Callable[..., str]]:
             return f"{'https' if tls else 'http'}://localhost:{server.server_port}"
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def running_servers() -> Iterator[dict[str, Server]]:
+    servers: dict[str, Server] = {}
+    yield servers
+    for server in servers.values():
+        server.stop()
+
+
+@pytest.fixture
+def real_server(
+    running_servers: dict[str, Server], certificates: Certificates, tmp_path_factory: pytest.TempPathFactory
+) -> Callable[[str], Server]:
+    """One of `peers.SERVERS`. Each is slow to start, so tests share it."""
+
+    def get(name: str) -> Server:
+        if name not in running_servers:
+            running_servers[name] = Server(name, tmp_path_factory.mktemp("server"), certificates.key_and_chain)
+        running_servers[name].seen_file.write_text("")
+        return running_servers[name]
+
+    return get

@@ -49,8 +49,8 @@ impl Carried {
         let rulebook = snapshot.org(&cx.caller.agent.org).map(|org| &org.rulebook);
         let names = Names {
             host: target.host.to_string(),
-            server: rulebook.and_then(|rules| rules.server_at(&target, url.path())).map(Into::into),
-            peer: rulebook.and_then(|rules| rules.peer_at(&target, url.path())).map(Into::into),
+            server: rulebook.and_then(|rules| rules.server_at(&target, url.path())).map(|entry| entry.name.clone()),
+            peer: rulebook.and_then(|rules| rules.peer_at(&target, url.path())).map(|entry| entry.name.clone()),
         };
         let (mut carried, mut verdicts) = (Self::default(), Vec::new());
         for found in calls.iter().flat_map(|calls| &calls.calls) {
