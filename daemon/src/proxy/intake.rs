@@ -161,7 +161,7 @@ impl Sniffing {
     }
 
     fn feed(&mut self, bytes: &[u8]) {
-        if let (Some(sniffer), Sniff::Undecided) = (&mut self.sniffer, self.verdict) {
+        if let Some(sniffer) = &mut self.sniffer {
             self.verdict = budget::scan(bytes.len(), || sniffer.feed(bytes));
         }
     }
