@@ -1,0 +1,99 @@
+//! Agents.
+
+use super::{
+    access::{OrgReader, OrgWriter},
+    extract::{AgentId, Body},
+    peer,
+    reply::{Result, created, no_content, off_runtime, ok},
+    tokens,
+};
+use crate::state::{Error, Records};
+use jiff::Timestamp;
+use toolgate_api::{ANONYMOUS_AGENT, Agent, AgentToken, EVERY_AGENT, NewAgent};
+use toolgate_policy::check_name;
+
+const ANONYMOUS_ENDED: &str = "This is the first agent, so callers with no credentials are refused from now on, \
+    even if it is removed. To serve them as the agent \"anonymous\", set [proxy] anonymous = \"allow\".";
+
+pub async fn list(caller: OrgReader) -> Result {
+    off_runtime(move || ok(caller.org.records.agents.values().collect::<Vec<_>>())).await
+}
+
+pub async fn show(caller: OrgReader, AgentId(id): AgentId) -> Result {
+    ok(caller.org.records.agents.find(&id)?)
+}
+
+pub async fn add(caller: OrgWriter, Body(NewAgent { id, uid }): Body<NewAgent>) -> Result {
+    if [ANONYMOUS_AGENT, EVERY_AGENT].contains(&id.as_str()) {
+        return Err(Error::Invalid(format!("id: {id:?} has a meaning of its own in rules. Choose another id")));
+    }
+    check_name("id", &id)?;
+    if let Some(uid) = uid {
+        // First, so that the errors below tell nobody about users or other orgs.
+        caller.require_global("binding a uid")?;
+        check_uid(uid).await?;
+    }
+
+    let was_open = caller.daemon.serves_anonymous();
+    let agent = Agent { id, org: caller.name.clone(), uid, frozen: false, created_at: Timestamp::now() };
+    let added = caller.daemon.state.change(caller.admin.clone(), "agent.add", move |records| {
+        let org = records.orgs.edit(&agent.org)?;
+        let agent = org.agents.add(&agent.id.clone(), agent)?;
+        let token = tokens::mint(org, &agent.id, None, false)?;
+        check_uid_is_free(records, &agent)?;
+        records.agent_was_added = true;
+        Ok(token)
+    });
+    let (token, _) = added.await?;
+    let notice = (was_open && !caller.daemon.serves_anonymous()).then(|| ANONYMOUS_ENDED.into());
+    created(AgentToken { notice, ..token })
+}
+
+async fn check_uid(uid: u32) -> Result<()> {
+    if uid == u32::MAX {
+        return Err(Error::Invalid(format!("uid: {uid} stands for no user")));
+    }
+    if peer::is_administrator(uid).await? {
+        let text = format!("uid: {uid} is an administrator of Toolgate. Give the agent a user of its own");
+        return Err(Error::Invalid(text));
+    }
+    Ok(())
+}
+
+fn check_uid_is_free(records: &Records, agent: &Agent) -> Result<()> {
+    let Some(uid) = agent.uid else { return Ok(()) };
+    let mut agents = records.orgs.values().flat_map(|org| org.agents.values());
+    match agents.find(|other| other.uid == agent.uid && ***other != *agent) {
+        Some(other) => {
+            Err(Error::Conflict(format!("uid: {uid} is already the agent {:?} in {:?}", other.id, other.org)))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Rules that name the agent stay, so that they hold again if its id is reused.
+pub async fn remove(caller: OrgWriter, AgentId(id): AgentId) -> Result {
+    let removed = caller.change("agent.remove", move |org| {
+        org.tokens.retain(|token| token.agent != id);
+        org.agents.remove(&id)
+    });
+    removed.await?;
+    no_content()
+}
+
+pub async fn rotate(caller: OrgWriter, AgentId(id): AgentId) -> Result {
+    let rotated = caller.change("agent.rotate", move |org| {
+        org.tokens.retain(|token| token.agent != id);
+        tokens::mint(org, &id, None, false)
+    });
+    ok(rotated.await?.0)
+}
+
+pub async fn set_frozen<const FROZEN: bool>(caller: OrgWriter, AgentId(id): AgentId) -> Result {
+    let changed = caller.change(if FROZEN { "agent.freeze" } else { "agent.thaw" }, move |org| {
+        let agent = org.agents.edit(&id)?;
+        agent.frozen = FROZEN;
+        Ok(agent.clone())
+    });
+    ok(changed.await?.0)
+}

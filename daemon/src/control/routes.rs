@@ -1,0 +1,131 @@
+//! Every admin route. Who may use one is the type of its handler's first argument.
+
+use super::{
+    access::Reader,
+    admin_tokens, agents, approvals, guard, hosts, orgs, policies,
+    registry::{self, Peers, Registry, Servers},
+    reply::{Result, off_runtime, ok},
+    rollout, status,
+    table::{self, Route, delete, get, patch, post, put},
+    tokens, trail,
+};
+use http::StatusCode;
+use toolgate_api::*;
+
+const GONE: StatusCode = StatusCode::NO_CONTENT;
+
+pub fn all() -> Vec<Route> {
+    let registries = [registry::<Servers>("ORG/servers", "MCP server"), registry::<Peers>("ORG/peers", "A2A peer")];
+    [deployment(), agents(), rules(), rollout()].into_iter().chain(registries).flatten().collect()
+}
+
+async fn openapi(_: Reader) -> Result {
+    off_runtime(|| ok(table::document(all()))).await
+}
+
+fn deployment() -> Vec<Route> {
+    vec![
+        get("/api/status", status::status, "Show the daemon's state").gives::<Status>(),
+        get("/api/me", status::me, "Show the caller's rights").gives::<Admin>(),
+        get("/api/openapi.json", openapi, "Show this document").gives::<serde_json::Value>(),
+        get("/api/organizations", orgs::list, "List the orgs in the caller's scope").lists::<Org>(),
+        post("/api/organizations", orgs::add, "Add an org").takes::<NewOrg>().creates::<Org>(),
+        get("ORG", orgs::show, "Show an org").gives::<Org>(),
+        delete("ORG", orgs::remove, "Remove an org with its rules and admin tokens").query::<RemoveOrg>().empty(GONE),
+        get("/api/audit", trail::list, "List audit records").query::<AuditQuery>().lists::<Record>(),
+        get("/api/audit/verify", trail::verify, "Verify the audit trail's hash chain").gives::<Verification>(),
+        get("/api/tool-guard", guard::show, "Show the guard, with an ETag").gives::<GuardConfig>(),
+        put("/api/tool-guard", guard::save, "Save the guard; with a stale If-Match, answer 409")
+            .takes::<GuardConfig>()
+            .gives::<GuardConfig>(),
+        post("/api/tool-guard/test", guard::test, "Test a call against the guard or a draft")
+            .takes::<GuardTest>()
+            .gives::<GuardTestResult>(),
+        get("/api/admin-tokens", admin_tokens::list, "List admin tokens").lists::<AdminToken>(),
+        post("/api/admin-tokens", admin_tokens::add, "Add an admin token")
+            .takes::<NewAdminToken>()
+            .creates::<AdminToken>(),
+        delete("/api/admin-tokens/{name}", admin_tokens::remove, "Remove an admin token").empty(GONE),
+        post("/api/console/login-link", status::login_link, "Make a one-time login link").creates::<ConsoleLink>(),
+        get("/api/ca", status::ca, "Show the CA").gives::<CaInfo>(),
+        post("/api/ca/rotate", status::rotate_ca, "Make a new CA").takes::<RotateCa>().gives::<CaInfo>(),
+    ]
+}
+
+fn agents() -> Vec<Route> {
+    vec![
+        get("ORG/agents", agents::list, "List agents").lists::<Agent>(),
+        post("ORG/agents", agents::add, "Add an agent").takes::<NewAgent>().creates::<AgentToken>(),
+        get("ORG/agents/{agent}", agents::show, "Show an agent").gives::<Agent>(),
+        delete("ORG/agents/{agent}", agents::remove, "Remove an agent").empty(GONE),
+        post("ORG/agents/{agent}/rotate", agents::rotate, "Replace all of an agent's tokens").gives::<AgentToken>(),
+        post("ORG/agents/{agent}/freeze", agents::set_frozen::<true>, "Cut an agent off").gives::<Agent>(),
+        post("ORG/agents/{agent}/thaw", agents::set_frozen::<false>, "Serve a frozen agent again").gives::<Agent>(),
+        post("ORG/agents/{agent}/tokens", tokens::add, "Mint a further token")
+            .takes::<NewAgentToken>()
+            .creates::<AgentToken>(),
+        delete("ORG/agents/{agent}/tokens/{token_id}", tokens::remove, "End a token").empty(GONE),
+        post("ORG/agents/{agent}/tokens/{token_id}/hold", tokens::hold, "Keep a leased token while the answer is open")
+            .empty(StatusCode::OK),
+    ]
+}
+
+fn rules() -> Vec<Route> {
+    vec![
+        get("ORG/tool-policies", policies::list, "List policies").lists::<Row<Policy>>(),
+        post("ORG/tool-policies", policies::add, "Add a policy").takes::<Policy>().creates::<Row<Policy>>(),
+        get("ORG/tool-policies/{name}", policies::show, "Show a policy").gives::<Row<Policy>>(),
+        patch("ORG/tool-policies/{name}", policies::update, "Change a policy")
+            .takes::<PolicyPatch>()
+            .gives::<Row<Policy>>(),
+        delete("ORG/tool-policies/{name}", policies::remove, "Remove a policy").empty(GONE),
+        get("ORG/tool-policies/presets", policies::list_presets, "List presets").lists::<Preset>(),
+        post("ORG/tool-policies/presets/{preset}", policies::apply_preset, "Add a preset's policies")
+            .gives::<PresetApplied>(),
+        post("ORG/explain", policies::explain, "Explain a call's verdict").takes::<Question>().gives::<Explanation>(),
+        get("ORG/host-rules", hosts::list, "List host rules").lists::<Row<HostRule>>(),
+        post("ORG/host-rules", hosts::add, "Add a host rule").takes::<HostRule>().creates::<Row<HostRule>>(),
+        get("ORG/host-rules/{name}", hosts::show, "Show a host rule").gives::<Row<HostRule>>(),
+        delete("ORG/host-rules/{name}", hosts::remove, "Remove a host rule").empty(GONE),
+    ]
+}
+
+fn registry<R: Registry>(all: &str, noun: &str) -> Vec<Route> {
+    let one = &format!("{all}/{{name}}");
+    vec![
+        get(all, registry::list::<R>, &format!("List {noun}s")).lists::<Row<EndpointView>>(),
+        post(all, registry::add::<R>, &format!("Add an {noun}")).takes::<NewEndpoint>().creates::<Row<EndpointView>>(),
+        get(one, registry::show::<R>, &format!("Show an {noun}")).gives::<Row<EndpointView>>(),
+        patch(one, registry::update::<R>, &format!("Change an {noun}"))
+            .takes::<EndpointPatch>()
+            .gives::<Row<EndpointView>>(),
+        delete(one, registry::remove::<R>, &format!("Remove an {noun}")).empty(GONE),
+    ]
+}
+
+fn rollout() -> Vec<Route> {
+    vec![
+        get("ORG/mode", orgs::mode, "Show the mode").gives::<ModeSetting>(),
+        put("ORG/mode", orgs::set_mode, "Enforce or monitor").takes::<ModeSetting>().gives::<ModeSetting>(),
+        get("ORG/rules", rollout::export, "Export the rules").gives::<RulesFile>(),
+        put("ORG/rules", rollout::apply, "Replace the rules").takes::<RulesFile>().gives::<Applied>(),
+        post("ORG/rules/diff", rollout::diff, "Show what a file would change").takes::<RulesFile>().gives::<Applied>(),
+        get("ORG/rules/suggest", trail::suggest, "Draft rules from recorded calls")
+            .query::<Period>()
+            .gives::<RulesFile>(),
+        post("ORG/rules/replay", trail::replay, "Run recorded calls against a draft")
+            .query::<Period>()
+            .takes::<RulesFile>()
+            .streams::<ReplayLine>(),
+        get("ORG/history", rollout::history, "List recent changes to the rules").lists::<Revision>(),
+        post("ORG/history/{revision}/rollback", rollout::rollback, "Go back to a revision's rules").gives::<Applied>(),
+        get("ORG/approvals", approvals::list, "List waiting calls").lists::<Approval>(),
+        post("ORG/approvals/{approval}/approve", approvals::approve, "Approve a call")
+            .takes::<Approve>()
+            .gives::<Approval>(),
+        post("ORG/approvals/{approval}/reject", approvals::reject, "Reject a call")
+            .takes::<Reject>()
+            .gives::<Approval>(),
+        get("ORG/stats", trail::stats, "Count tool calls").query::<Period>().gives::<Stats>(),
+    ]
+}

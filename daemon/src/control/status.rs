@@ -1,0 +1,84 @@
+//! The daemon itself: its status, its CA and the way into its console.
+
+use super::{
+    access::{GlobalWriter, Reader},
+    extract::Body,
+    reply::{Result, created, off_runtime, ok},
+};
+use crate::state::Error;
+use jiff::Timestamp;
+use serde_json::json;
+use std::time::Duration;
+use toolgate_api::{Difference, Event, RecordKind, RotateCa, Status};
+
+const DAY: u64 = 24 * 60 * 60;
+const DEFAULT_OVERLAP: u64 = 7 * DAY;
+const MAX_OVERLAP: u64 = 366 * DAY;
+
+pub async fn status(caller: Reader) -> Result {
+    let Reader { daemon, snapshot, admin } = &caller;
+    let (ca, addresses, approvals) = (daemon.ca.info(), &daemon.addresses, &daemon.gate.approvals);
+    let orgs = snapshot.records.orgs.iter().filter(|(name, _)| caller.sees(name));
+    ok(Status {
+        version: env!("CARGO_PKG_VERSION").into(),
+        proxy: addresses.proxy.to_string(),
+        console: addresses.console.to_string(),
+        metrics: addresses.metrics.to_string(),
+        ca_file: ca.ca_file,
+        bundle_file: ca.bundle_file,
+        state_dir: daemon.settings().config.state_dir.display().to_string(),
+        config_file: daemon.config_file.as_ref().map(|path| path.display().to_string()),
+        socket: addresses.socket.display().to_string(),
+        pid: std::process::id(),
+        uid: nix::unistd::geteuid().as_raw(),
+        started_at: daemon.started_at,
+        revision: snapshot.revision,
+        anonymous: daemon.serves_anonymous(),
+        modes: orgs.map(|(name, org)| (name.into(), org.settings.mode)).collect(),
+        guard_enabled: snapshot.records.guard.enabled,
+        pending_approvals: admin.scope.as_ref().map_or_else(|| approvals.pending(), |org| approvals.list(org).len()),
+        audit_error: daemon.audit.error(),
+    })
+}
+
+pub async fn me(caller: Reader) -> Result {
+    ok(caller.admin)
+}
+
+/// The session has the caller's own rights.
+pub async fn login_link(Reader { admin, daemon, .. }: Reader) -> Result {
+    created(daemon.logins.link(admin, daemon.addresses.console))
+}
+
+pub async fn ca(caller: Reader) -> Result {
+    ok(caller.daemon.ca.info())
+}
+
+pub async fn rotate_ca(caller: GlobalWriter, Body(how): Body<RotateCa>) -> Result {
+    let overlap = how.overlap_seconds.unwrap_or(DEFAULT_OVERLAP);
+    if overlap > MAX_OVERLAP {
+        return Err(Error::Invalid(format!("overlap_seconds: must be at most {MAX_OVERLAP} (a year)")));
+    }
+    let audit = caller.daemon.audit.clone();
+    audit.admit().map_err(Error::unavailable)?;
+    // The record is made on the same thread, so that a client that leaves cannot part it from the rotation.
+    let rotated = off_runtime(move || {
+        let (ca, before) = (&caller.daemon.ca, caller.daemon.ca.info());
+        let after = ca.rotate(Duration::from_secs(overlap), Timestamp::now()).map_err(|error| {
+            if before.external { Error::Conflict(format!("{error:#}")) } else { Error::unavailable(error) }
+        })?;
+        let (was, is) = (Some(json!(before)), Some(json!(after)));
+        caller.daemon.audit.record(Event {
+            kind: RecordKind::Change,
+            revision: caller.snapshot.revision,
+            actor: Some(caller.admin.actor.clone()),
+            operation: Some("ca.rotate".into()),
+            changes: vec![Difference { kind: "ca".into(), name: "ca".into(), before: was, after: is }],
+            ..Event::default()
+        });
+        Ok(after)
+    });
+    let info = rotated.await?;
+    audit.flush().await;
+    ok(info)
+}
