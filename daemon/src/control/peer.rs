@@ -21,7 +21,7 @@ const GROUPS: [(&str, Permission); 2] = [("toolgate-admin", Permission::Write), 
 /// The credentials that a process had when it connected, as the kernel recorded them.
 #[derive(Clone, Debug)]
 pub struct Peer {
-    uid: u32,
+    pub uid: u32,
     groups: Vec<u32>,
 }
 

@@ -71,8 +71,7 @@ async fn agents(
 async fn admins(daemon: Arc<Daemon>, listener: UnixListener, tasks: TaskTracker) {
     let (mut door, seats, router) = (Door::new(&daemon), Seats::default(), control::router(daemon.clone()));
     while let Some((socket, _)) = door.next(|| listener.accept()).await {
-        let Ok(user) = socket.peer_cred() else { continue };
-        let peer = control::Peer { uid: user.uid(), gid: user.gid(), pid: user.pid() };
+        let Ok(peer) = control::Peer::of(&socket) else { continue };
         if let Some(seat) = seats.take(peer.uid, MAX_ADMIN_CONNECTIONS) {
             tasks.spawn(serve_router(daemon.clone(), socket, router.clone(), Some(peer), seat));
         }
@@ -98,8 +97,8 @@ async fn serve_router(
 ) {
     let (service, terms) = (TowerToHyperService::new(router), Terms::new(&daemon.settings().config));
     let handle = |mut request: http::Request<_>| {
-        if let Some(peer) = peer {
-            request.extensions_mut().insert(peer);
+        if let Some(peer) = &peer {
+            request.extensions_mut().insert(peer.clone());
         }
         service.call(request)
     };
