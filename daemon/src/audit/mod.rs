@@ -1,0 +1,144 @@
+//! The audit trail: hash-chained JSON Lines in rotated files. `docs/audit-and-monitoring.md` describes the format.
+//!
+//! Callers append to the [`queue`], one thread moves it to the [`trail`] in batches, and readers go to the files.
+
+mod anchor;
+mod config;
+mod line;
+mod queue;
+mod search;
+mod segment;
+mod stats;
+#[cfg(test)]
+mod tests;
+mod trail;
+mod verify;
+mod writer;
+
+pub use config::{Config, OnFull};
+pub use search::Scanned;
+
+use anyhow::Context;
+use line::Link;
+use queue::{Queue, Waiter};
+use std::io;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use toolgate_api::{AuditQuery, Event, Period, Record, Stats, Verification};
+
+#[derive(Clone)]
+pub struct Audit(Arc<Inner>);
+
+struct Inner {
+    dir: PathBuf,
+    queue: Arc<Queue>,
+    summaries: stats::Summaries,
+    writer: Option<JoinHandle<()>>,
+}
+
+/// The trail cannot take records, and the operator chose to refuse what would go unrecorded.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}. Toolgate refuses what it cannot record; to go on and record the gap, set [audit] on_full = \"continue\"")]
+pub struct Unavailable(String);
+
+/// Counts since the daemon started.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub accepted: u64,
+    pub lost: u64,
+    pub queued_bytes: usize,
+}
+
+impl Audit {
+    /// Blocks. Locks the folder, repairs a torn last line and starts the writer.
+    pub fn open(dir: &Path, config: &Config) -> anyhow::Result<Self> {
+        config.check()?;
+        let (trail, losses) = trail::Trail::open(dir)?;
+        let queue = Arc::new(Queue::new(config));
+        for gap in &losses {
+            queue.push(gap);
+        }
+        let writer = writer::spawn(trail, queue.clone()).context("cannot start the audit writer")?;
+        Ok(Self(Arc::new(Inner { dir: dir.into(), queue, summaries: Default::default(), writer: Some(writer) })))
+    }
+
+    pub fn reconfigure(&self, config: &Config) {
+        self.0.queue.configure(config);
+    }
+
+    /// Asked before each call, request and change.
+    pub fn admit(&self) -> Result<(), Unavailable> {
+        if !self.0.queue.refuses() {
+            return Ok(());
+        }
+        self.error().map_or(Ok(()), |cause| Err(Unavailable(cause)))
+    }
+
+    /// Never waits for the disk. What does not fit in the queue is counted, and becomes a gap record.
+    pub fn record(&self, mut event: Event) {
+        line::bound(&mut event, self.0.queue.keeps_arguments());
+        self.0.queue.push(&event);
+    }
+
+    /// Returns once all recorded so far is on disk and the chain's head is in the journal, or the write has failed.
+    pub async fn flush(&self) {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        self.0.queue.wait(Waiter::Durable(sender));
+        let _ = receiver.await;
+    }
+
+    /// Why records are not reaching the disk.
+    pub fn error(&self) -> Option<String> {
+        self.0.queue.trouble()
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.0.queue.totals()
+    }
+
+    /// Blocks.
+    pub fn list(&self, query: &AuditQuery) -> io::Result<Vec<Record>> {
+        self.catch_up()?;
+        search::list(&self.0.dir, query)
+    }
+
+    /// Blocks.
+    pub fn verify(&self) -> io::Result<Verification> {
+        verify::verify(&self.0.dir, &self.catch_up()?)
+    }
+
+    /// Blocks.
+    pub fn stats(&self, org: &str, period: &Period) -> io::Result<Stats> {
+        self.catch_up()?;
+        self.0.summaries.stats(&self.0.dir, org, period, jiff::Timestamp::now())
+    }
+
+    /// Blocks. Visits an org's events, oldest first, in constant memory.
+    pub fn scan(
+        &self,
+        org: &str,
+        period: &Period,
+        visit: &mut dyn FnMut(Scanned) -> ControlFlow<()>,
+    ) -> io::Result<()> {
+        self.catch_up()?;
+        search::scan(&self.0.dir, org, period, visit)
+    }
+
+    /// Waits until the files hold all recorded so far, and returns the chain's head as the writer knows it.
+    fn catch_up(&self) -> io::Result<Link> {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        self.0.queue.wait(Waiter::Readable(sender));
+        receiver.recv().map_err(|_| io::Error::other("the audit writer has stopped"))
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.queue.close();
+        if let Some(writer) = self.writer.take() {
+            let _ = writer.join();
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Counts an org's calls. Each file's counts are cached, so asking again reads only the two ends of the period.
+
+use super::search::{self, Sieve};
+use super::segment::{self, Segment};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use quick_cache::{Weighter, unsync::Cache};
+use serde::Deserialize;
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::ops::{ControlFlow, Range};
+use std::path::Path;
+use toolgate_api::{AuditQuery, Bucket, CallStatus, Counts, Period, RecordKind, Stats, Tally};
+
+/// Names past this many in a tally are counted together.
+const MAX_NAMES: usize = 1000;
+const OTHER: &str = "(other)";
+const CACHE_BYTES: u64 = 16 << 20;
+const MAX_BUCKETS: i64 = 60;
+const MINUTES_A_DAY: i64 = 24 * 60;
+
+/// By org and file. The lock is held while counting, so that many consoles cost one scan.
+pub struct Summaries(Mutex<Cache<(String, u64), Summary, BySize>>);
+
+/// The calls in the first `len` bytes of a file, or in a period.
+#[derive(Default)]
+struct Summary {
+    len: u64,
+    tools: Tallies,
+    agents: Tallies,
+    hosts: Tallies,
+    minutes: BTreeMap<i64, Counts>,
+}
+
+#[derive(Default)]
+struct Tallies(HashMap<String, Counts>);
+
+/// The fields of a record that are counted.
+#[derive(Deserialize)]
+struct Call {
+    time: Timestamp,
+    kind: RecordKind,
+    org: String,
+    status: CallStatus,
+    agent: Option<String>,
+    tool: Option<String>,
+    host: Option<String>,
+    #[serde(default)]
+    monitored: bool,
+}
+
+impl Default for Summaries {
+    fn default() -> Self {
+        Self(Mutex::new(Cache::with_weighter(CACHE_BYTES, BySize)))
+    }
+}
+
+impl Summaries {
+    pub fn stats(&self, dir: &Path, org: &str, period: &Period, now: Timestamp) -> io::Result<Stats> {
+        let mut cache = self.0.lock();
+        let mut total = Summary::default();
+        for first_seq in segment::list(dir)? {
+            let Some(segment) = Segment::open(dir, first_seq)? else { continue };
+            let range = search::during(&segment, period)?;
+            if range != (0..segment.len) {
+                total.count(&segment, range, org)?;
+                continue;
+            }
+            let key = (org.to_owned(), first_seq);
+            let cached = cache.remove(&key).map(|(_, summary)| summary);
+            let mut summary = cached.filter(|summary| summary.len <= segment.len).unwrap_or_default();
+            summary.count(&segment, summary.len..segment.len, org)?;
+            summary.len = segment.len;
+            total.merge(&summary);
+            cache.insert(key, summary);
+        }
+        Ok(total.into_stats(period, now))
+    }
+}
+
+impl Summary {
+    fn count(&mut self, segment: &Segment, range: Range<u64>, org: &str) -> io::Result<()> {
+        let sieve =
+            Sieve::new(&AuditQuery { org: Some(org.into()), kind: Some(RecordKind::Call), ..Default::default() });
+        let count_block = |block: &[u8]| {
+            let lines = segment::lines(block).filter(|line| sieve.may_hold(line));
+            let calls = lines.filter_map(|line| serde_json::from_slice::<Call>(line).ok());
+            calls.filter(|call| call.kind == RecordKind::Call && call.org == org).for_each(|call| self.add(&call));
+            ControlFlow::<()>::Continue(())
+        };
+        segment.forward(range, count_block).map(drop)
+    }
+
+    fn add(&mut self, call: &Call) {
+        let is = |status| u64::from(call.status == status);
+        let (completed, failed) = (is(CallStatus::Completed), is(CallStatus::Failed));
+        let monitored = u64::from(call.monitored) * (completed + failed);
+        let one =
+            Counts { completed, failed, denied: is(CallStatus::Denied), blocked: is(CallStatus::Blocked), monitored };
+        add(self.minutes.entry(minute(call.time)).or_default(), &one);
+        for (tallies, name) in
+            [(&mut self.tools, &call.tool), (&mut self.agents, &call.agent), (&mut self.hosts, &call.host)]
+        {
+            if let Some(name) = name {
+                tallies.add(name, &one);
+            }
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        for (ours, theirs) in
+            [(&mut self.tools, &other.tools), (&mut self.agents, &other.agents), (&mut self.hosts, &other.hosts)]
+        {
+            theirs.0.iter().for_each(|(name, counts)| ours.add(name, counts));
+        }
+        other.minutes.iter().for_each(|(minute, counts)| add(self.minutes.entry(*minute).or_default(), counts));
+    }
+
+    fn into_stats(self, period: &Period, now: Timestamp) -> Stats {
+        let seen = self.minutes.keys().copied();
+        let last = seen.clone().chain([minute(period.until.unwrap_or(now))]).max().unwrap_or_default();
+        let first = seen.chain(period.since.map(minute)).fold(last, i64::min);
+        let needed = (last - first) / MAX_BUCKETS;
+        let round = [1, 5, 15, 30, 60, 180, 360, 720].into_iter().find(|&width| width >= needed);
+        let width = round.unwrap_or((needed + MINUTES_A_DAY - 1) / MINUTES_A_DAY * MINUTES_A_DAY);
+
+        let mut counts = Counts::default();
+        let mut series = Vec::new();
+        for start in (first.div_euclid(width)..=last.div_euclid(width)).map(|index| index * width) {
+            let mut slice = Counts::default();
+            self.minutes.range(start..start + width).for_each(|(_, counts)| add(&mut slice, counts));
+            add(&mut counts, &slice);
+            series.push(Bucket { start: Timestamp::from_second(start * 60).unwrap_or(Timestamp::MIN), counts: slice });
+        }
+        let ran = counts.completed + counts.failed;
+        Stats {
+            calls: calls(&counts),
+            counts,
+            success_rate: (ran > 0).then(|| counts.completed as f64 / ran as f64),
+            tools: self.tools.busiest_first(),
+            agents: self.agents.busiest_first(),
+            hosts: self.hosts.busiest_first(),
+            series,
+            bucket_seconds: width.unsigned_abs() * 60,
+        }
+    }
+}
+
+impl Tallies {
+    fn add(&mut self, name: &str, counts: &Counts) {
+        if let Some(known) = self.0.get_mut(name) {
+            return add(known, counts);
+        }
+        let name = if self.0.len() < MAX_NAMES { name } else { OTHER };
+        add(self.0.entry(name.into()).or_default(), counts);
+    }
+
+    fn busiest_first(self) -> Vec<Tally> {
+        let mut tallies: Vec<_> = self.0.into_iter().map(|(name, counts)| Tally { name, counts }).collect();
+        tallies.sort_by(|a, b| calls(&b.counts).cmp(&calls(&a.counts)).then_with(|| a.name.cmp(&b.name)));
+        tallies
+    }
+}
+
+fn minute(time: Timestamp) -> i64 {
+    time.as_second().div_euclid(60)
+}
+
+fn calls(counts: &Counts) -> u64 {
+    counts.completed + counts.failed + counts.denied + counts.blocked
+}
+
+fn add(sum: &mut Counts, more: &Counts) {
+    sum.completed += more.completed;
+    sum.failed += more.failed;
+    sum.denied += more.denied;
+    sum.blocked += more.blocked;
+    sum.monitored += more.monitored;
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<(String, u64), Summary> for BySize {
+    fn weight(&self, _: &(String, u64), summary: &Summary) -> u64 {
+        let names = [&summary.tools, &summary.agents, &summary.hosts].into_iter().flat_map(|tallies| tallies.0.keys());
+        (512 + 64 * summary.minutes.len() + names.map(|name| 96 + name.len()).sum::<usize>()) as u64
+    }
+}
