@@ -120,7 +120,7 @@ impl Summary {
         let seen = self.minutes.keys().copied();
         let last = seen.clone().chain([minute(period.until.unwrap_or(now))]).max().unwrap_or_default();
         let first = seen.chain(period.since.map(minute)).fold(last, i64::min);
-        let needed = (last - first) / MAX_BUCKETS;
+        let needed = (last - first + MAX_BUCKETS - 1) / MAX_BUCKETS;
         let round = [1, 5, 15, 30, 60, 180, 360, 720].into_iter().find(|&width| width >= needed);
         let width = round.unwrap_or((needed + MINUTES_A_DAY - 1) / MINUTES_A_DAY * MINUTES_A_DAY);
 
@@ -151,7 +151,8 @@ impl Tallies {
         if let Some(known) = self.0.get_mut(name) {
             return add(known, counts);
         }
-        let name = if self.0.len() < MAX_NAMES { name } else { OTHER };
+        let named = self.0.len() - usize::from(self.0.contains_key(OTHER));
+        let name = if named < MAX_NAMES { name } else { OTHER };
         add(self.0.entry(name.into()).or_default(), counts);
     }
 

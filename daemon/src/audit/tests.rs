@@ -270,7 +270,7 @@ fn searches_agree_with_a_plain_filter() {
         if after.is_none() {
             expected.reverse();
         }
-        expected.truncate(limit.unwrap());
+        expected.truncate(query.limit.unwrap());
         assert_eq!(audit.list(&query).unwrap(), expected);
 
         let period = Period { since, until };
