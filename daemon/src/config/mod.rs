@@ -202,6 +202,7 @@ impl Config {
             (SMALLEST_HEADER_LIMIT..=LARGEST_HEADER_LIMIT).contains(&limits.header),
             "limits.header: must be from {SMALLEST_HEADER_LIMIT} to {LARGEST_HEADER_LIMIT}"
         );
+        self.audit.check()?;
         if let Some(url) = &approvals.webhook {
             let plain = matches!(url.scheme(), "http" | "https") && url.username().is_empty();
             ensure!(plain, "approvals.webhook: must be an http or https URL with no user name");
