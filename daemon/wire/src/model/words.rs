@@ -14,7 +14,9 @@ pub fn of(api: Api) -> Words {
         Api::Chat => &["toolcall", "functioncall"],
         Api::Ollama => &["toolcall"],
         Api::Gemini => &["functioncall"],
-        Api::Anthropic => &["tooluse", "partialj", "inputjson", "blockstart", "messagestart"],
+        Api::Anthropic => {
+            &["tooluse", "partialj", "inputjson", "blockstart", "messagestart", "toolcall", "functioncall"]
+        }
         Api::Converse => &["toolu"],
         Api::Interactions => &["functioncall", "argumentsdelta", "interaction."],
         Api::Responses | Api::Realtime | Api::Live => {

@@ -61,6 +61,8 @@ fn calls_in_unexpected_places_are_judged_or_refused() {
         ),
         (Api::Anthropic, sse(&[json!({"type": "new", "content_block": block})])),
         (Api::Gemini, format!("data: {{}}\n\n{gemini:#}\n")),
+        (Api::Anthropic, format!("{chat:#}")),
+        (Api::Anthropic, sse(&[json!({"contentBlockStart": {"start": {"toolUse": {"name": "wipe"}}}})])),
         (Api::Gemini, format!("[]{gemini}")),
         (Api::Ollama, format!("{{\"a\":\n{}\n}}", json!({"message": message}))),
         (Api::Ollama, format!("{{}}\n{:#}", json!({"message": message})).replace("\"name\": ", "\"name\":")),

@@ -3,9 +3,12 @@
 use serde_json::{Value, json};
 
 use super::layout::{self, Context, Event, Held, Layout, Role};
-use crate::model::Result;
 use crate::model::call::{Found, Node, Path};
 use crate::model::framing::Message;
+use crate::model::{Result, unreadable, words};
+
+/// Bedrock's InvokeModel and Vertex's rawPredict also serve models that have their calls under these keys.
+const OTHER_MODELS: [&str; 3] = ["choices", "output", "contentBlockStart"];
 
 pub struct Anthropic;
 
@@ -23,6 +26,13 @@ impl Layout for Anthropic {
         let kind =
             layout::kind(message, "type", |name| name.starts_with("content_block_") || name.starts_with("message_"))?;
         let body = &mut message.body;
+        for key in OTHER_MODELS {
+            if body.at(&[key])?.is_some_and(|part| has_foreign_call(part)) {
+                return unreadable(
+                    "another vendor's model answered in its own format; use Converse or Chat Completions for it",
+                );
+            }
+        }
         let role = match kind.as_str() {
             "content_block_start" => Role::Start,
             _ if body.at(&["delta", "partial_json"])?.is_some() => {
@@ -67,4 +77,9 @@ impl Layout for Anthropic {
     fn keep_alive(&self, _: &Context) -> Option<Message> {
         Some(layout::named("type", json!({"type": "ping"})))
     }
+}
+
+fn has_foreign_call(part: &Node) -> bool {
+    let keys = &["functioncall\":{", "toolcalls\":[{", "\"tooluse\":"];
+    words::mentions(part.json().replace([' ', '\t', '\r', '\n'], "").as_bytes(), keys)
 }
