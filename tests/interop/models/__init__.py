@@ -1,0 +1,1 @@
+"""A mock of every model API, and each vendor's SDK as a function."""
