@@ -1,24 +1,28 @@
-//! Versioned JSON values on disk. This is the only module that uses sled.
+//! Versioned JSON values on disk. Only this module and its `disk` use sled.
 //!
 //! sled may open a damaged store as an empty or older one, and may keep part of a write that it reported as failed.
 //! So a small file beside it, the seal, holds a checksum of all acknowledged values, and writing the seal is what
 //! commits a batch. A store that is one batch ahead of its seal is rolled back. Any other mismatch is damage.
 
+mod disk;
+#[cfg(test)]
+mod tests;
+
 use anyhow::{Context, anyhow, bail};
 use aws_lc_rs::digest;
+use disk::Disk;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use std::{
     collections::BTreeMap,
     fs::{self, DirBuilder, File, Permissions, TryLockError},
-    io::{self, Read},
+    io::{self, ErrorKind, Read},
     os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt},
     panic,
     path::{Path, PathBuf},
 };
 
 const FORMAT: u32 = 1;
-const CACHE_BYTES: u64 = 8 << 20;
 /// The seal is overwritten in place within one sector, which is atomic and needs no free space.
 const SEAL_BYTES: usize = 256;
 /// Holds what the last batch replaced. The checksum leaves it out.
@@ -31,7 +35,7 @@ pub struct Store {
     seal_file: File,
     seal: Seal,
     /// Closed after a failed write, since sled does not recover by itself.
-    db: Option<sled::Db>,
+    disk: Option<Disk>,
 }
 
 impl Store {
@@ -40,7 +44,7 @@ impl Store {
         let seal_file = lock(&seal_path)?;
         let mut text = Vec::new();
         (&seal_file).take(SEAL_BYTES as u64).read_to_end(&mut text)?;
-        let mut store = Self { dir, seal_path, seal_file, seal: Seal::default(), db: None };
+        let mut store = Self { dir, seal_path, seal_file, seal: Seal::default(), disk: None };
 
         if text.is_empty() && !store.dir.exists() {
             store.write_seal(store.seal).with_context(|| format!("cannot write {}", store.seal_path.display()))?;
@@ -64,7 +68,7 @@ impl Store {
             .and_then(|()| fs::set_permissions(&store.dir, Permissions::from_mode(0o700)))
             .and_then(|()| File::open(state_dir)?.sync_all())
             .with_context(|| format!("cannot make {} a private directory", store.dir.display()))?;
-        store.db()?;
+        store.disk()?;
         Ok(store)
     }
 
@@ -79,7 +83,7 @@ impl Store {
         prefix: &str,
         mut visit: impl FnMut(&str, Stored) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        for entry in self.db()?.scan_prefix(prefix) {
+        for entry in self.disk()?.scan(prefix.as_bytes()) {
             let (key, value) = entry?;
             let key = str::from_utf8(&key)?;
             if key != UNDO {
@@ -91,49 +95,21 @@ impl Store {
 
     /// Writes all of the batch, durably, or none of it.
     pub fn commit(&mut self, batch: Batch) -> anyhow::Result<()> {
-        let db = self.db()?;
-        match self.write(&db, batch) {
-            Ok(seal) => self.seal = seal,
-            Err(error) => {
-                self.db = None;
-                // The new seal may have reached the page cache even though syncing it failed.
-                let _ = self.write_seal(self.seal);
-                return Err(error.context(format!("cannot write to {}", self.dir.display())));
-            }
-        }
-        Ok(())
-    }
-
-    fn write(&self, db: &sled::Db, batch: Batch) -> anyhow::Result<Seal> {
+        let disk = self.disk()?;
         let mut seal = Seal { revision: self.seal.revision + 1, ..self.seal };
-        let undo = batch.inverse(db, &mut seal.checksum)?;
-        // First in sled's log, so that it is there if any part of the batch is.
-        db.insert(UNDO, serde_json::to_vec(&undo)?)?;
-        self.apply(db, batch)?;
-        self.write_seal(seal)?;
-        Ok(seal)
-    }
+        let undo = serde_json::to_string(&batch.inverse(&disk, &mut seal.checksum)?)?;
+        let undo = Batch([(UNDO.into(), Some(undo))].into());
+        disk.check_space(undo.size() + batch.size())?;
 
-    fn apply(&self, db: &sled::Db, batch: Batch) -> anyhow::Result<()> {
-        let mut writes = sled::Batch::default();
-        for (key, value) in batch.0 {
-            match value {
-                Some(value) => writes.insert(key.as_str(), value.into_bytes()),
-                None => writes.remove(key.as_str()),
-            }
+        // The undo is first in sled's log, so that it is there if any part of the batch is.
+        let written = disk.write(&undo).and_then(|()| disk.write(&batch)).and_then(|()| disk.sync());
+        if let Err(error) = written.and_then(|()| self.write_seal(seal)) {
+            self.disk = None;
+            // The new seal may have reached the page cache even though syncing it failed.
+            let _ = self.write_seal(self.seal);
+            bail!("cannot write to {}: {error}", self.dir.display());
         }
-        db.apply_batch(writes)?;
-        db.flush()?;
-
-        // sled's flush is sync_file_range, which does not survive a power cut. Large values have files of their own.
-        let blobs = self.dir.join("blobs");
-        let files = fs::read_dir(&blobs)?.flatten().map(|entry| entry.path());
-        for path in files.chain([blobs.clone(), self.dir.join("db"), self.dir.clone()]) {
-            match File::open(path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {} // A blob that sled just collected.
-                file => file?.sync_all()?,
-            }
-        }
+        self.seal = seal;
         Ok(())
     }
 
@@ -143,44 +119,44 @@ impl Store {
         self.seal_file.sync_data()
     }
 
-    fn db(&mut self) -> anyhow::Result<sled::Db> {
-        if let Some(db) = &self.db {
-            return Ok(db.clone());
+    fn disk(&mut self) -> anyhow::Result<Disk> {
+        if let Some(disk) = &self.disk {
+            return Ok(disk.clone());
         }
         // sled asserts on some kinds of damage.
         let recovered = panic::catch_unwind(panic::AssertUnwindSafe(|| self.recover()));
-        let db = recovered.map_err(|_| self.damaged("its files cannot be parsed"))??;
-        Ok(self.db.insert(db).clone())
+        match recovered.map_err(|_| self.damaged("its files cannot be parsed"))? {
+            Ok(disk) => Ok(self.disk.insert(disk).clone()),
+            Err(error) if [ErrorKind::InvalidData, ErrorKind::UnexpectedEof].contains(&error.kind()) => {
+                Err(self.damaged(&error.to_string()))
+            }
+            Err(error) => bail!("cannot open the store in {}: {error}", self.dir.display()),
+        }
     }
 
     /// Opens sled and brings it to exactly what the seal acknowledges.
-    fn recover(&self) -> anyhow::Result<sled::Db> {
-        let unreadable = |error| match error {
-            sled::Error::Io(error) if error.raw_os_error().is_some() => {
-                anyhow!("cannot open the store in {}: {error}", self.dir.display())
-            }
-            error => self.damaged(&error.to_string()),
-        };
-        let db = sled::Config::new().path(&self.dir).cache_capacity(CACHE_BYTES).open().map_err(unreadable)?;
+    fn recover(&self) -> io::Result<Disk> {
+        let disk = Disk::open(&self.dir)?;
         let mut checksum = Checksum::default();
-        for entry in db.iter() {
-            let (key, value) = entry.map_err(unreadable)?;
-            if key != UNDO {
+        for entry in disk.scan(b"") {
+            let (key, value) = entry?;
+            if key != UNDO.as_bytes() {
                 checksum.toggle(&key, &value);
             }
         }
         if checksum == self.seal.checksum {
-            return Ok(db);
+            return Ok(disk);
         }
 
-        let undo = db.get(UNDO).map_err(unreadable)?.and_then(|undo| serde_json::from_slice::<Batch>(&undo).ok());
-        match undo {
-            Some(undo) if undo.inverse(&db, &mut checksum).is_ok() && checksum == self.seal.checksum => {
-                self.apply(&db, undo).with_context(|| format!("cannot write to {}", self.dir.display()))?;
-                Ok(db)
-            }
-            _ => Err(self.damaged(&format!("it does not hold what was saved as revision {}", self.seal.revision))),
+        let undo: Batch = disk.get(UNDO)?.and_then(|undo| serde_json::from_slice(&undo).ok()).unwrap_or_default();
+        undo.inverse(&disk, &mut checksum)?;
+        if checksum != self.seal.checksum {
+            let cause = format!("it does not hold what was saved as revision {}", self.seal.revision);
+            return Err(io::Error::new(ErrorKind::InvalidData, cause));
         }
+        disk.write(&undo)?;
+        disk.sync()?;
+        Ok(disk)
     }
 
     fn damaged(&self, cause: &str) -> anyhow::Error {
@@ -227,15 +203,19 @@ impl Batch {
         self.0.is_empty()
     }
 
+    fn size(&self) -> usize {
+        self.0.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, String::len)).sum()
+    }
+
     /// The batch that would undo this one. Moves `checksum` on to what it is once this one is applied.
-    fn inverse(&self, db: &sled::Db, checksum: &mut Checksum) -> anyhow::Result<Self> {
+    fn inverse(&self, disk: &Disk, checksum: &mut Checksum) -> io::Result<Self> {
         let mut inverse = Self::default();
         for (key, new) in &self.0 {
-            let old = db.get(key)?.map(|old| String::from_utf8(old.to_vec())).transpose()?;
-            for value in old.iter().chain(new) {
-                checksum.toggle(key.as_bytes(), value.as_bytes());
+            let old = disk.get(key)?;
+            for value in old.as_deref().into_iter().chain(new.as_deref().map(str::as_bytes)) {
+                checksum.toggle(key.as_bytes(), value);
             }
-            inverse.0.insert(key.clone(), old);
+            inverse.0.insert(key.clone(), old.map(|old| String::from_utf8_lossy(&old).into()));
         }
         Ok(inverse)
     }
@@ -280,65 +260,5 @@ impl Checksum {
         let mut hash = digest::Context::new(&digest::SHA256);
         [key, b"\0", value].iter().for_each(|part| hash.update(part));
         self.0.iter_mut().zip(hash.finish().as_ref()).for_each(|(sum, byte)| *sum ^= byte);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn batch(entries: &[(&str, Option<u32>)]) -> Batch {
-        let mut batch = Batch::default();
-        for (key, value) in entries {
-            match value {
-                Some(value) => drop(batch.put(key.to_string(), value).unwrap()),
-                None => batch.remove(key.to_string()),
-            }
-        }
-        batch
-    }
-
-    fn contents(store: &mut Store) -> String {
-        let mut found = Vec::new();
-        let read = store.scan("", |key, value| {
-            found.push(format!("{key}={}", value.parse::<u32>()?));
-            Ok(())
-        });
-        read.map_or_else(|error| format!("{error:#}"), |()| found.join(" "))
-    }
-
-    #[test]
-    fn a_batch_that_was_never_sealed_is_rolled_back() {
-        let dir = tempfile::tempdir().unwrap();
-        let mut store = Store::open(dir.path()).unwrap();
-        store.commit(batch(&[("a", Some(1)), ("b", Some(2))])).unwrap();
-
-        // The batch reaches sled and is flushed, and then the seal cannot be written.
-        let writable = std::mem::replace(&mut store.seal_file, File::open(&store.seal_path).unwrap());
-        assert!(store.commit(batch(&[("a", Some(9)), ("b", None), ("c", Some(3))])).is_err());
-        store.seal_file = writable;
-
-        assert_eq!(contents(&mut store), "a=1 b=2");
-        store.commit(batch(&[("d", Some(4))])).unwrap();
-        store.db = None;
-        assert_eq!((contents(&mut store).as_str(), store.revision()), ("a=1 b=2 d=4", 2));
-    }
-
-    #[test]
-    fn a_lost_value_is_damage() {
-        let dir = tempfile::tempdir().unwrap();
-        let mut store = Store::open(dir.path()).unwrap();
-        store.commit(batch(&[("a", Some(1))])).unwrap();
-        store.commit(batch(&[("b", Some(2))])).unwrap();
-        store.db.take().unwrap().remove("a").unwrap();
-        assert!(contents(&mut store).contains("is damaged"));
-    }
-
-    #[test]
-    fn a_newer_format_is_refused() {
-        let dir = tempfile::tempdir().unwrap();
-        fs::write(dir.path().join("store.seal"), r#"{"v":2,"value":"anything"}"#).unwrap();
-        assert!(Store::open(dir.path()).err().unwrap().to_string().contains("has format 2"));
-        assert!(Stored(br#"{"v":2,"value":1}"#).parse::<u32>().unwrap_err().to_string().contains("newer"));
     }
 }
