@@ -5,6 +5,9 @@ use utoipa::ToSchema;
 
 /// The server name of the built-in tools.
 pub const BUILTIN_SERVER: &str = "yabanin";
+/// The built-in tool that rules know by its method, as `yabanin:http_post`.
+pub const HTTP_REQUEST: &str = "http_request";
+pub const HTTP_METHODS: [&str; 5] = ["get", "post", "put", "patch", "delete"];
 
 crate::words! {
     Surface {
@@ -45,6 +48,9 @@ pub enum Callee {
         name: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         namespace: Option<String>,
+        /// Only where the name may spell `http_request`: the method in its arguments.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        method: Option<String>,
     },
     /// A tool that the model's vendor runs: its documented name, and the vendor's own.
     Hosted { name: String, declared: String },

@@ -1,0 +1,128 @@
+//! What makes a name, a rule or a registry entry valid.
+
+use crate::{HostPattern, HostPort, Limit};
+use toolgate_api::{Action, BUILTIN_SERVER, EVERY_AGENT, Endpoint, HostRule, Policy};
+use url::Url;
+
+pub(crate) const MAX_NAME: usize = 128;
+const MAX_PATTERN: usize = 512;
+const MAX_URL: usize = 4096;
+const PRIORITIES: std::ops::RangeInclusive<i64> = 0..=1000;
+
+/// Bad input, and the field that holds it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{field}: {message}")]
+pub struct Invalid {
+    pub field: String,
+    pub message: String,
+}
+
+impl Invalid {
+    pub(crate) fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { field: field.into(), message: message.into() }
+    }
+
+    /// The same, for a field of item `index` in a file's `list`.
+    pub(crate) fn within(self, list: &str, index: usize) -> Self {
+        Self { field: format!("{list}[{index}].{}", self.field), ..self }
+    }
+}
+
+/// Someone else's text in a message: escaped, and of bounded length.
+pub(crate) fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(80)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}
+
+pub(crate) fn is_name_char(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "._-".contains(letter)
+}
+
+/// Names stand in URLs, patterns and logs, so they are plain.
+pub fn check_name(field: &str, name: &str) -> Result<(), Invalid> {
+    let starts_well = name.starts_with(|first: char| first.is_ascii_alphanumeric());
+    if starts_well && name.len() <= MAX_NAME && name.chars().all(is_name_char) {
+        return Ok(());
+    }
+    let rule = format!("use 1 to {MAX_NAME} letters, digits, '.', '_' and '-', and start with a letter or digit");
+    Err(Invalid::new(field, format!("{} is not a valid name: {rule}", quoted(name))))
+}
+
+fn check_subject(subject: &str) -> Result<(), Invalid> {
+    if subject == EVERY_AGENT { Ok(()) } else { check_name("subject", subject) }
+}
+
+pub(crate) fn check_tool_pattern(pattern: &str) -> Result<(), Invalid> {
+    let problem = if pattern.is_empty() {
+        "is empty. Give a tool's name, a prefix such as web_*, or * for every tool".into()
+    } else if pattern.len() > MAX_PATTERN {
+        format!("is longer than {MAX_PATTERN} bytes")
+    } else if pattern.strip_suffix('*').unwrap_or(pattern).contains('*') {
+        format!("{} has a star inside it. A star may stand only at the end, as in web_*", quoted(pattern))
+    } else if pattern.trim() != pattern || pattern.contains(char::is_control) {
+        format!("{} has a control character, or a space at one end. Remove it", quoted(pattern))
+    } else {
+        return Ok(());
+    };
+    Err(Invalid::new("tool", problem))
+}
+
+pub fn check_policy(policy: &Policy) -> Result<(), Invalid> {
+    limit_of(policy).map(drop)
+}
+
+/// Checks the whole policy.
+pub(crate) fn limit_of(policy: &Policy) -> Result<Option<Limit>, Invalid> {
+    check_name("name", &policy.name)?;
+    if policy.name == "presets" {
+        return Err(Invalid::new("name", "\"presets\" is the route of the presets. Choose another name"));
+    }
+    check_subject(&policy.subject)?;
+    check_tool_pattern(&policy.tool)?;
+    if !PRIORITIES.contains(&policy.priority) {
+        return Err(Invalid::new("priority", format!("{} is not from 0 to 1000", policy.priority)));
+    }
+    let allows = policy.action == Action::Allow;
+    if allows && policy.class.is_some() {
+        return Err(Invalid::new("class", "narrows only a deny or ask rule. Remove it, or change the action"));
+    }
+    if !allows && policy.limit.is_some() {
+        return Err(Invalid::new("limit", "applies only to an allow rule. Remove it, or change the action"));
+    }
+    policy.limit.as_deref().map(str::parse).transpose()
+}
+
+pub fn check_host_rule(rule: &HostRule) -> Result<(), Invalid> {
+    pattern_of(rule).map(drop)
+}
+
+/// Checks the whole rule.
+pub(crate) fn pattern_of(rule: &HostRule) -> Result<HostPattern, Invalid> {
+    check_name("name", &rule.name)?;
+    check_subject(&rule.subject)?;
+    rule.host.parse()
+}
+
+pub fn check_endpoint(endpoint: &Endpoint) -> Result<(), Invalid> {
+    place_of(endpoint).map(drop)
+}
+
+/// Checks the whole entry. An error never quotes the URL, which may hold a secret.
+pub(crate) fn place_of(endpoint: &Endpoint) -> Result<(HostPort, Url), Invalid> {
+    check_name("name", &endpoint.name)?;
+    if endpoint.name.eq_ignore_ascii_case(BUILTIN_SERVER) {
+        return Err(Invalid::new("name", format!("{BUILTIN_SERVER:?} is the built-in server. Choose another name")));
+    }
+    let bad = |problem: String| Invalid::new("url", format!("{problem}. Write it like https://mcp.example.com/mcp"));
+    if endpoint.url.len() > MAX_URL || endpoint.url.contains(char::is_control) {
+        return Err(bad(format!("is longer than {MAX_URL} bytes, or has a control character")));
+    }
+    let url = Url::parse(&endpoint.url).map_err(|error| bad(error.to_string()))?;
+    if !["http", "https"].contains(&url.scheme()) {
+        return Err(bad("the scheme must be http or https".into()));
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(Invalid::new("url", "holds credentials, which every reader would see. Give them as a credential"));
+    }
+    Ok((HostPort::of_url(&url).map_err(|invalid| bad(invalid.message))?, url))
+}
