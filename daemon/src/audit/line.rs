@@ -108,7 +108,7 @@ pub fn bound(event: &mut Event, keep_arguments: bool) {
         Some(Callee::Mcp { tool, host, server }) => [Some(tool), host.as_mut(), server.as_mut(), None],
         Some(Callee::Builtin { tool, method }) => [Some(tool), method.as_mut(), None, None],
         Some(Callee::A2a { host, peer }) => [host.as_mut(), peer.as_mut(), None, None],
-        Some(Callee::Model { name, namespace }) => [Some(name), namespace.as_mut(), None, None],
+        Some(Callee::Model { name, namespace, .. }) => [Some(name), namespace.as_mut(), None, None],
         Some(Callee::Hosted { name, declared }) => [Some(name), Some(declared), None, None],
         Some(Callee::HostedMcp { label, host, server, tool }) => {
             [Some(label), host.as_mut(), server.as_mut(), tool.as_mut()]

@@ -49,10 +49,7 @@ section!(Config {
     ca: ca::Config = ca::Config::default(),
 });
 
-section!(Proxy {
-    listen: SocketAddr = loopback(8877),
-    anonymous: Anonymous = Anonymous::Auto,
-});
+section!(Proxy { listen: SocketAddr = loopback(8877), anonymous: Anonymous = Anonymous::Auto });
 
 /// What becomes of a caller with no credentials.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -64,17 +61,11 @@ pub enum Anonymous {
     Auto,
 }
 
-section!(Control {
-    socket: PathBuf = paths::default_socket(),
-});
+section!(Control { socket: PathBuf = paths::default_socket() });
 
-section!(Console {
-    listen: SocketAddr = loopback(8878),
-});
+section!(Console { listen: SocketAddr = loopback(8878) });
 
-section!(Metrics {
-    listen: SocketAddr = loopback(8879),
-});
+section!(Metrics { listen: SocketAddr = loopback(8879) });
 
 section!(Egress {
     allow_reserved: Vec<AddressException> = vec![],
@@ -249,7 +240,8 @@ mod tests {
 
     #[test]
     fn a_file_saved_on_windows_reads_the_same() {
-        let config = Config::parse("\u{feff}[limits]\r\n\r\njson_body = \"1 mib\" # small\r\nmemory = 4096\r\n").unwrap();
+        let config =
+            Config::parse("\u{feff}[limits]\r\n\r\njson_body = \"1 mib\" # small\r\nmemory = 4096\r\n").unwrap();
         assert_eq!((config.limits.json_body, config.limits.memory), (ByteSize::mib(1), ByteSize::kib(4)));
     }
 

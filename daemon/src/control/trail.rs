@@ -40,7 +40,7 @@ pub async fn suggest(caller: OrgReader, Query(period): Query<Period>) -> Result 
     let left = CancellationToken::new();
     let _cancel_when_dropped = left.clone().drop_guard();
     let scanned = full_scan(move || {
-        let mut suggestion = Suggestion::new(caller.org.records.rules());
+        let mut suggestion = Suggestion::new(&caller.org.rulebook, caller.org.records.rules());
         caller.daemon.audit.scan(&caller.name, &period, &mut |scanned| {
             if let Scanned::Event(event) = scanned {
                 suggestion.add(event);

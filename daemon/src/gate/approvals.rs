@@ -163,7 +163,9 @@ impl Approvals {
 impl Pending {
     fn takes(&self, edit: &Value) -> Result<(), AnswerError> {
         let problem = match (&self.callee, &self.approval.arguments) {
-            (Some(Callee::Hosted { .. } | Callee::HostedMcp { .. }), _) => "a tool that the vendor runs has none to edit",
+            (Some(Callee::Hosted { .. } | Callee::HostedMcp { .. }), _) => {
+                "a tool that the vendor runs has none to edit"
+            }
             (Some(Callee::A2a { .. }), Value::Null) => "a gRPC send cannot be edited",
             (_, Value::String(_)) if !edit.is_string() => "this call's input is free text, so give a JSON string",
             (_, original) if !original.is_string() && !edit.is_object() => "must be a JSON object",

@@ -31,6 +31,8 @@ pub struct Call {
     pub arguments: Value,
     /// Where it goes or, for a model's call, where it came from.
     pub target: Option<HostPort>,
+    /// With it, a replay can tell which of a draft's registry entries the call went to.
+    pub path: Option<String>,
 }
 
 pub struct Gate {
@@ -70,13 +72,14 @@ impl Gate {
 
     /// For an answer that passes unheld: its calls are recorded under the rules that let it pass.
     pub async fn judge_under(&self, snapshot: Arc<Snapshot>, caller: &Caller, call: Call) -> Result<Permit, Refusal> {
-        let Call { callee, arguments, target } = call;
+        let Call { callee, arguments, target, path } = call;
         let event = Event {
             kind: RecordKind::Call,
             surface: Some(callee.surface()),
             tool: Some(callee.audit_name()),
             host: target.as_ref().map(|target| target.host.to_string()),
             port: target.map(|target| target.port),
+            path,
             ..Event::default()
         };
         let mut permit = Permit::open(&self.recorder, Some(caller), event);

@@ -58,7 +58,10 @@ pub enum Peer {
     /// On this host, but it closed its socket before the lookup, or the lookup failed.
     Untraceable,
     /// It came in on a listener that only this agent can reach.
-    Agent { org: String, id: String },
+    Agent {
+        org: String,
+        id: String,
+    },
 }
 
 /// The token in a `Basic` or `Bearer` header. One that cannot be read is a wrong token, never a missing one.

@@ -2,7 +2,7 @@
 
 use super::exchange::{self, Exchange, Outgoing};
 use super::{Body, headers, intake::Held, ledger::Ledger, legacy};
-use crate::gate::{Call, Permit};
+use crate::gate::Permit;
 use crate::{body, refusal::Refusal};
 use futures_util::future::{MaybeDone, maybe_done};
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header, request::Parts};
@@ -54,7 +54,7 @@ pub async fn judge(exchange: &Exchange, calls: &mut Calls, server: Option<String
         // A refused send's answer quotes its ids.
         let keep = keep_arguments || call.target == Target::Peer;
         let arguments = if keep { call.arguments.clone() } else { call.arguments.take() };
-        let call = Call { callee, arguments, target: Some(exchange.target.clone()) };
+        let call = exchange.call(callee, arguments);
         maybe_done(Box::pin(exchange.daemon().gate.judge(&exchange.caller, call)))
     };
     let mut judging: Vec<_> = calls.calls.iter_mut().map(judge_one).collect();
@@ -79,7 +79,9 @@ pub async fn judge(exchange: &Exchange, calls: &mut Calls, server: Option<String
     }
     let Some(refusal) = refusal else { return Judged::Permitted { permits, verdicts } };
     let shared = Refusal::new(ErrorType::PolicyDenied, "Another call in the same batch was refused.");
-    permits.into_iter().for_each(|(_, permit)| permit.refuse(&Refusal { rule: refusal.rule.clone(), ..shared.clone() }));
+    permits
+        .into_iter()
+        .for_each(|(_, permit)| permit.refuse(&Refusal { rule: refusal.rule.clone(), ..shared.clone() }));
     Judged::Refused(calls.refusal(&verdicts))
 }
 
@@ -158,7 +160,7 @@ pub fn is_grpc_send(head: &Parts, permit: &Permit) -> bool {
 /// The path names the method. The body is protobuf, which the guard does not read.
 pub async fn judge_grpc(exchange: &Exchange, ledger: &mut Ledger) -> Result<(), Box<Response<Body>>> {
     ledger.request.leave_record_to_calls();
-    let call = Call { callee: peer(exchange), arguments: Value::Null, target: Some(exchange.target.clone()) };
+    let call = exchange.call(peer(exchange), Value::Null);
     let permit = exchange.daemon().gate.judge(&exchange.caller, call).await.map_err(|refusal| {
         let mut response = body::response(StatusCode::OK, GRPC, "");
         let code = match refusal.kind {

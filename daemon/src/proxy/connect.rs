@@ -119,7 +119,9 @@ async fn read_as_http(session: &Arc<Session>, course: Course, client: OnUpgrade)
             let h2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
             Box::pin(serve(session, Course { secure: true, ..course }, Box::new(tls), h2))
         }
-        Ok(Err(error)) => return Err(format!("The client's TLS handshake failed ({error}); it must trust Toolgate's CA")),
+        Ok(Err(error)) => {
+            return Err(format!("The client's TLS handshake failed ({error}); it must trust Toolgate's CA"));
+        }
         Err(_elapsed) => return Err("The client did not finish its TLS handshake".into()),
     };
     serving.await
@@ -135,7 +137,9 @@ async fn serve(
     let terms = Terms::in_tunnel(&daemon.settings().config, h2);
     let handle = |request| front::handle_inner(session.clone(), course.clone(), request);
     match http_server::serve(io, terms, &daemon.stopping, handle).await {
-        Err(error) if error.is_parse() && !error.is_parse_too_large() => Err(format!("The client sent no HTTP: {error}")),
+        Err(error) if error.is_parse() && !error.is_parse_too_large() => {
+            Err(format!("The client sent no HTTP: {error}"))
+        }
         _ => Ok(()),
     }
 }

@@ -4,9 +4,11 @@ use super::headers::{self, Reader};
 use super::intake::{self, Held, Intake};
 use super::paced::{FromClient, FromUpstream};
 use super::pump::{self, Filter, Mode};
-use super::{Body, Proxy, calls, ledger::Ledger, mcp::McpReply, model, relay::relay, session::Session, waiting, websocket};
+use super::{
+    Body, Proxy, calls, ledger::Ledger, mcp::McpReply, model, relay::relay, session::Session, waiting, websocket,
+};
 use crate::daemon::{Daemon, Settings};
-use crate::gate::{Caller, Gate, Permit};
+use crate::gate::{Call, Caller, Gate, Permit};
 use crate::{budget, identity::AgentKey, refusal::Refusal, seats::Seat};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version, header, request::Parts};
 use http_body::Body as _;
@@ -14,7 +16,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{pin::pin, sync::Arc};
-use toolgate_api::{ErrorType, Surface};
+use toolgate_api::{Callee, ErrorType, Surface};
 use toolgate_policy::HostPort;
 use toolgate_wire::model::Api;
 use toolgate_wire::request::{self, Calls, Head, Reading};
@@ -39,6 +41,10 @@ impl Exchange {
 
     pub fn model_api(&self) -> Option<Api> {
         if let Reader::Model(api) = self.reader { Some(api) } else { None }
+    }
+
+    pub fn call(&self, callee: Callee, arguments: serde_json::Value) -> Call {
+        Call { callee, arguments, target: Some(self.target.clone()), path: Some(self.uri.path().into()) }
     }
 
     pub fn refuse(&self, ledger: Ledger, refusal: &Refusal) -> Response<Body> {
@@ -91,7 +97,12 @@ pub async fn run(
     forward(exchange, ledger, outgoing).await
 }
 
-async fn read(exchange: &Arc<Exchange>, permit: &Permit, mut head: Parts, mut body: FromClient) -> Result<Found, Refusal> {
+async fn read(
+    exchange: &Arc<Exchange>,
+    permit: &Permit,
+    mut head: Parts,
+    mut body: FromClient,
+) -> Result<Found, Refusal> {
     headers::for_upstream(&mut head, &exchange.target, exchange.secure)?;
     if body.is_end_stream() {
         return Ok(Found::NoCall(Outgoing::new(head, Body::default())));
@@ -205,7 +216,8 @@ pub async fn send(exchange: &Exchange, permit: &Permit, outgoing: Outgoing) -> R
             Ok(response) => break response?,
             Err(_) if uploading.as_ref().is_some_and(|moved| moved.swap(false, Relaxed)) => {}
             Err(_) => {
-                let what = format!("{} did not answer within {}", exchange.target, humantime::format_duration(patience));
+                let what =
+                    format!("{} did not answer within {}", exchange.target, humantime::format_duration(patience));
                 return Err(Refusal::past_limit(ErrorType::Timeout, what, "timeouts.upstream_headers"));
             }
         }

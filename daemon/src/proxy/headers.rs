@@ -33,7 +33,8 @@ pub fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8
 
 /// Whether a member starts with `prefix`, in any letter case.
 pub fn lists(headers: &HeaderMap, name: HeaderName, prefix: &str) -> bool {
-    let starts = |item: &[u8]| item.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()));
+    let starts =
+        |item: &[u8]| item.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()));
     items(headers, name).any(starts)
 }
 
@@ -171,7 +172,8 @@ impl Reader {
 
     pub fn refusal(self, refusal: &Refusal) -> Response<Body> {
         // For a proxied request, the refused address is no fault of the request's form.
-        let forbidden = (refusal.kind == ErrorType::SsrfBlocked).then(|| refusal.clone().with_status(StatusCode::FORBIDDEN));
+        let forbidden =
+            (refusal.kind == ErrorType::SsrfBlocked).then(|| refusal.clone().with_status(StatusCode::FORBIDDEN));
         let refusal = forbidden.as_ref().unwrap_or(refusal);
         let Refusal { kind, message, status, .. } = refusal;
         let json = |content| refusal.response_with("application/json", content);

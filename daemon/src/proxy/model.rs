@@ -6,9 +6,10 @@ use crate::{budget, config, identity::AgentKey, refusal::Refusal, state::Snapsho
 use futures_util::future::BoxFuture;
 use http::request::Parts;
 use quick_cache::{Weighter, sync::Cache};
+use serde_json::Value;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use toolgate_api::{Callee, ErrorType, Surface};
+use toolgate_api::{Callee, ErrorType, HTTP_METHODS, HTTP_REQUEST, Surface};
 use toolgate_policy::HostPort;
 use toolgate_wire::Verdict;
 use toolgate_wire::model::request::{HostedKind, HostedTool, ModelRequest};
@@ -70,7 +71,7 @@ fn hosted_call(exchange: &Exchange, tool: &HostedTool) -> Call {
             Callee::HostedMcp { label, host, server, tool }
         }
     };
-    Call { callee, arguments: tool.declaration.clone(), target: Some(exchange.target.clone()) }
+    exchange.call(callee, tool.declaration.clone())
 }
 
 /// One model answer, or all that come on a WebSocket.
@@ -120,7 +121,10 @@ fn options(exchange: &Exchange) -> Options {
 /// The agent runs a model's call, out of our sight. Handing it over is all that there is to complete.
 async fn judge(exchange: Arc<Exchange>, under: Option<Arc<Snapshot>>, call: ModelCall) -> Verdict {
     let ModelCall { name, namespace, arguments, .. } = call;
-    let call = Call { callee: Callee::Model { name, namespace }, arguments, target: Some(exchange.target.clone()) };
+    let written = arguments.get("method").and_then(Value::as_str).filter(|_| name.ends_with(HTTP_REQUEST));
+    let method = HTTP_METHODS.into_iter().find(|known| written.is_some_and(|text| text.eq_ignore_ascii_case(known)));
+    let callee = Callee::Model { name, namespace, method: method.map(Into::into) };
+    let call = exchange.call(callee, arguments);
     let daemon = exchange.daemon();
     match daemon.gate.judge_under(under.unwrap_or_else(|| daemon.state.snapshot()), &exchange.caller, call).await {
         Ok(mut permit) => {

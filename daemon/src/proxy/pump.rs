@@ -133,7 +133,12 @@ impl Pump {
         }
     }
 
-    async fn run(mut self: Box<Self>, mut step: Result<Step, Refusal>, ledger: Ledger, to: &Sender) -> Result<(), Refusal> {
+    async fn run(
+        mut self: Box<Self>,
+        mut step: Result<Step, Refusal>,
+        ledger: Ledger,
+        to: &Sender,
+    ) -> Result<(), Refusal> {
         self.gathers = true;
         while let Ok(Step::More) = step {
             self.flush(to).await;

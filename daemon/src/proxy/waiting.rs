@@ -21,7 +21,13 @@ const INTERNAL_ERROR: i32 = -32603;
 
 type Judging = BoxFuture<'static, (Box<Carrier>, Judged)>;
 
-pub async fn attend(exchange: Arc<Exchange>, mut ledger: Ledger, calls: Calls, head: Parts, held: Held) -> Response<Body> {
+pub async fn attend(
+    exchange: Arc<Exchange>,
+    mut ledger: Ledger,
+    calls: Calls,
+    head: Parts,
+    held: Held,
+) -> Response<Body> {
     ledger.request.leave_record_to_calls();
     let stream = exchange.proxy.legacy_streams.posted_to(&exchange);
     let takes_events = calls.streams() && headers::is_event_stream(&head.headers, header::ACCEPT);
@@ -97,7 +103,8 @@ async fn answer_as_events(
 
 async fn whole(exchange: &Exchange, response: Response<Body>) -> Result<Bytes, Refusal> {
     let limited = Limited::new(response.into_body(), config::bytes(exchange.settings.config.limits.held_call));
-    let collected = limited.collect().await.map_err(|error| Refusal::new(toolgate_api::ErrorType::Upstream, error.to_string()));
+    let collected =
+        limited.collect().await.map_err(|error| Refusal::new(toolgate_api::ErrorType::Upstream, error.to_string()));
     Ok(collected?.to_bytes())
 }
 

@@ -123,7 +123,8 @@ async fn converse(exchange: &Arc<Exchange>, client: Upgraded, server: Upgraded, 
     let limits = WebSocketConfig::default().read_buffer_size(READ_BUFFER).max_message_size(limit).max_frame_size(limit);
     let (to_client, from_client) = Socket::from_raw_socket(client, Role::Server, Some(limits)).await.split();
     let (to_server, from_server) = Socket::from_raw_socket(server, Role::Client, Some(limits)).await.split();
-    let relay = Relay { exchange, to_client: to_client.into(), to_server: to_server.into(), open: OpenCalls::default() };
+    let relay =
+        Relay { exchange, to_client: to_client.into(), to_server: to_server.into(), open: OpenCalls::default() };
     let ((sent, outbox), (received, inbox)) = (mpsc::channel(READ_AHEAD), mpsc::channel(READ_AHEAD));
 
     let end = tokio::select! {
@@ -207,7 +208,9 @@ impl Relay<'_> {
                 content = edited.into();
             }
             let reading = budget::scan(content.len(), || request::read(&Head::default(), &content));
-            if let Reading::Calls(mut found) = reading.map_err(|why| Refusal::new(ErrorType::BadRequest, why.to_string()))? {
+            if let Reading::Calls(mut found) =
+                reading.map_err(|why| Refusal::new(ErrorType::BadRequest, why.to_string()))?
+            {
                 match calls::judge(self.exchange, &mut found, calls::server_name(self.exchange, None), false).await {
                     Judged::Permitted { permits, verdicts } => {
                         content = found.edited(&content, &verdicts).map_or(content, Into::into);
@@ -250,8 +253,14 @@ impl Relay<'_> {
         Ok(())
     }
 
-    async fn inward_model(&self, mut messages: Inbox, answer: &mut model::Answer, out: &mut Vec<Vec<u8>>) -> Result<(), End> {
-        let (quiet, mut holding) = (self.exchange.settings.config.timeouts.keep_alive, self.exchange.daemon().budget.holding());
+    async fn inward_model(
+        &self,
+        mut messages: Inbox,
+        answer: &mut model::Answer,
+        out: &mut Vec<Vec<u8>>,
+    ) -> Result<(), End> {
+        let (quiet, mut holding) =
+            (self.exchange.settings.config.timeouts.keep_alive, self.exchange.daemon().budget.holding());
         let (mut is_text, mut is_settled, mut last_sent) = (true, true, tokio::time::Instant::now());
         loop {
             tokio::select! {

@@ -128,11 +128,13 @@ impl<'a> Door<'a> {
                 Ok(accepted) if self.reserve() => return Some(accepted),
                 Ok((io, _)) => {
                     let message = "Toolgate has no file descriptors left; raise its limit (LimitNOFILE, ulimit -n)";
-                    let refusal = Refusal { limit: Some("descriptors"), ..Refusal::new(ErrorType::Unavailable, message) };
+                    let refusal =
+                        Refusal { limit: Some("descriptors"), ..Refusal::new(ErrorType::Unavailable, message) };
                     turn_away(self.daemon, io, &refusal).await;
                 }
                 Err(error) => {
-                    let exhausted = matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EMFILE | Errno::ENFILE));
+                    let exhausted =
+                        matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EMFILE | Errno::ENFILE));
                     if !(exhausted && self.spare.take().is_some()) {
                         tokio::time::sleep(ACCEPT_BACKOFF).await;
                     }

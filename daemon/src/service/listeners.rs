@@ -67,11 +67,15 @@ impl Listeners {
             let mut tcp = || sockets.take_tcp_listener(index)?.context("a socket was passed twice");
             match name.split('/').collect::<Vec<_>>()[..] {
                 ["proxy"] => listeners.proxy.push((tcp()?, None)),
-                ["agent", org, id] => listeners.proxy.push((tcp()?, Some(Peer::Agent { org: org.into(), id: id.into() }))),
+                ["agent", org, id] => {
+                    listeners.proxy.push((tcp()?, Some(Peer::Agent { org: org.into(), id: id.into() })))
+                }
                 ["console"] => listeners.console.push(tcp()?),
                 ["metrics"] => listeners.metrics.push(tcp()?),
                 ["control"] => listeners.control.extend(sockets.take_unix_listener(index)?),
-                _ => bail!("FileDescriptorName is {name:?}, and must be proxy, control, console, metrics or agent/ORG/ID"),
+                _ => bail!(
+                    "FileDescriptorName is {name:?}, and must be proxy, control, console, metrics or agent/ORG/ID"
+                ),
             }
         }
         Ok(listeners)

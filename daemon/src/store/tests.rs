@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn batch(entries: &[(&str, Option<u32>)]) -> Batch {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header};
 use hyper::body::Incoming;
 use std::{sync::Arc, time::Duration};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use toolgate_api::ErrorType;
 use toolgate_policy::HostPort;
 use url::{Position, Url};
@@ -20,25 +20,19 @@ pub struct Outbound<'a> {
     pub permit: Permit,
     pub settings: Arc<Settings>,
     pub held: Holding,
-    /// What is left of `[timeouts] tool`. A wait for an admin does not use it up.
-    time_left: Duration,
+    pub deadline: Deadline,
 }
 
 impl<'a> Outbound<'a> {
     pub fn new(cx: &'a Context, permit: Permit) -> Self {
         let settings = cx.daemon.settings();
-        Self { cx, permit, held: cx.daemon.budget.holding(), time_left: settings.config.timeouts.tool, settings }
-    }
-
-    /// Runs `work` in what is left of the call's time.
-    pub async fn timed<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> Result<T, Refusal>) -> Result<T, Refusal> {
-        let started = tokio::time::Instant::now();
-        let ended = timeout(self.time_left, work(self)).await;
-        self.time_left = self.time_left.saturating_sub(started.elapsed());
-        ended.unwrap_or_else(|_| {
-            let limit = humantime::format_duration(self.settings.config.timeouts.tool);
-            Err(Refusal::past_limit(ErrorType::Timeout, format!("the call took longer than {limit}"), "timeouts.tool"))
-        })
+        Self {
+            cx,
+            permit,
+            held: cx.daemon.budget.holding(),
+            deadline: Deadline::after(settings.config.timeouts.tool),
+            settings,
+        }
     }
 
     pub fn check_host(&mut self, target: &HostPort) -> Result<(), Refusal> {
@@ -74,6 +68,34 @@ impl<'a> Outbound<'a> {
             Ok(_) => self.permit.complete(),
             Err(refusal) => self.permit.refuse(refusal),
         }
+        ended
+    }
+}
+
+/// The end of a call's `[timeouts] tool`.
+#[derive(Clone, Copy)]
+pub struct Deadline {
+    limit: Duration,
+    start: Instant,
+}
+
+impl Deadline {
+    fn after(limit: Duration) -> Self {
+        Self { limit, start: Instant::now() }
+    }
+
+    pub async fn run<T>(self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+        timeout(self.limit.saturating_sub(self.start.elapsed()), work).await.unwrap_or_else(|_| {
+            let what = format!("the call took longer than {}", humantime::format_duration(self.limit));
+            Err(Refusal::past_limit(ErrorType::Timeout, what, "timeouts.tool"))
+        })
+    }
+
+    /// For a wait on an admin, which does not use up the call's time.
+    pub async fn paused<T>(&mut self, wait: impl Future<Output = T>) -> T {
+        let paused_at = Instant::now();
+        let ended = wait.await;
+        self.start += paused_at.elapsed();
         ended
     }
 }

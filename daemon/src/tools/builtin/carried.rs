@@ -6,7 +6,6 @@ use crate::{budget, refusal::Refusal};
 use bytes::Bytes;
 use http::StatusCode;
 use toolgate_api::Callee;
-use toolgate_wire::Verdict;
 use toolgate_wire::mcp::{ListedTool, Observer, ReplyFilter, RequestId};
 use toolgate_wire::request::{self, Head, Reading, Target};
 use url::Url;
@@ -55,13 +54,19 @@ impl Carried {
         let (mut carried, mut verdicts) = (Self::default(), Vec::new());
         for found in calls.iter().flat_map(|calls| &calls.calls) {
             let (callee, arguments) = (names.callee(&found.target), found.arguments.clone());
-            let judged =
-                cx.daemon.gate.judge(&cx.caller, Call { callee, arguments, target: Some(target.clone()) }).await;
+            let judged = cx
+                .daemon
+                .gate
+                .judge(
+                    &cx.caller,
+                    Call { callee, arguments, target: Some(target.clone()), path: Some(url.path().into()) },
+                )
+                .await;
             let mut permit = match judged {
                 Ok(permit) => permit,
                 Err(refusal) => return Err(carried.refuse(refusal)),
             };
-            verdicts.push(if permit.was_edited() { Verdict::Edit(permit.take_arguments()) } else { Verdict::Allow });
+            verdicts.push(permit.verdict());
             carried.permits.push((found.id.clone(), permit));
         }
         if let Some(edited) = calls.and_then(|calls| calls.edited(body, &verdicts)) {

@@ -12,7 +12,7 @@ use catalog::Tool;
 use http::Method;
 use serde_json::{Value, json};
 use toolgate_api::{BUILTIN_SERVER, ErrorType, Surface};
-use toolgate_policy::HostPort;
+use toolgate_policy::{Host, HostPort};
 use url::Url;
 
 /// Host rules may name a port, and a lookup has none.
@@ -25,7 +25,8 @@ pub async fn run(cx: &Context, name: &str, arguments: Value) -> Result<Value, Re
         Tool::TimeNow => None,
         _ => url(&arguments).and_then(|url| outbound::target_of(&url)).ok(),
     };
-    let permit = cx.daemon.gate.judge(&cx.caller, Call { callee: tool.callee(), arguments, target }).await?;
+    let permit =
+        cx.daemon.gate.judge(&cx.caller, Call { callee: tool.callee(), arguments, target, path: None }).await?;
     let mut out = Outbound::new(cx, permit);
     let ended = execute(&mut out, &tool).await;
     out.end(ended)
@@ -55,7 +56,7 @@ async fn lookup(out: &mut Outbound<'_>, target: HostPort) -> Result<Value, Refus
     let host = target.host.to_string();
     out.check_host(&target)?;
     guard_again(out, &Tool::DnsLookup, json!({"host": host}))?;
-    let found = out.timed(async |out| out.settings.egress.dial_out.lookup(&out.permit, &target.host).await).await?;
+    let found = out.deadline.run(out.settings.egress.dial_out.lookup(&out.permit, &target.host)).await?;
     let mut records: Vec<_> = found.iter().map(ToString::to_string).collect();
     records.sort();
     records.dedup();
@@ -97,8 +98,5 @@ fn fetchable(url: Result<Url, url::ParseError>) -> Result<Url, String> {
 
 fn host(arguments: &Value) -> Result<HostPort, Refusal> {
     let bad = || Refusal::new(ErrorType::BadRequest, "host: must be a name such as example.com, with no port or path");
-    let name = text(arguments, "host")?;
-    let bracketed = name.parse::<std::net::Ipv6Addr>().map(|address| format!("[{address}]"));
-    let host = url::Host::parse(bracketed.as_deref().unwrap_or(name)).map_err(|_| bad())?;
-    HostPort::parse(&host.to_string(), Some(LOOKUP_PORT)).map_err(|_| bad())
+    Ok(HostPort { host: Host::parse(text(arguments, "host")?).map_err(|_| bad())?, port: LOOKUP_PORT })
 }

@@ -70,7 +70,7 @@ async fn follow(out: &mut Outbound<'_>, mut tool: Tool, mut url: Url, mut body: 
         out.check_host(&outbound::target_of(&url)?)?;
         guard_again(out, &tool, json!({"url": url, "body": body}))?;
         let mut json = (!body.is_null()).then(|| Bytes::from(body.to_string()));
-        let carried = Carried::judge(out.cx, &url, &mut json).await?;
+        let carried = out.deadline.paused(Carried::judge(out.cx, &url, &mut json)).await?;
         let (method, accept) = match &tool {
             Tool::HttpRequest(method) => (method.clone(), "application/json, text/event-stream, */*"),
             Tool::HttpHead => (Method::HEAD, "*/*"),
@@ -78,7 +78,7 @@ async fn follow(out: &mut Outbound<'_>, mut tool: Tool, mut url: Url, mut body: 
         };
         let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(accept))]);
         let sent = json.clone();
-        let response = match out.timed(async |out| out.send(method.clone(), &url, headers, sent).await).await {
+        let response = match out.deadline.run(out.send(method.clone(), &url, headers, sent)).await {
             Ok(response) => response,
             Err(refusal) => return Err(carried.refuse(refusal)),
         };
@@ -105,7 +105,7 @@ async fn follow(out: &mut Outbound<'_>, mut tool: Tool, mut url: Url, mut body: 
 async fn read(out: &mut Outbound<'_>, arrival: Arrival, key: &str) -> Result<Value, Refusal> {
     let Arrival { url, response, carried } = arrival;
     let (status, content_type) = (response.status(), content_type(&response));
-    let mut bytes = match out.timed(async |out| Pieces::of(response)?.up_to(MAX_TEXT, &mut out.held).await).await {
+    let mut bytes = match out.deadline.run(async { Pieces::of(response)?.up_to(MAX_TEXT, &mut out.held).await }).await {
         Ok(bytes) => bytes,
         Err(refusal) => return Err(carried.refuse(refusal)),
     };

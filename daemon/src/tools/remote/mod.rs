@@ -31,6 +31,11 @@ struct Remote {
     trusted: bool,
 }
 
+enum Work<'a> {
+    Call { tool: &'a str, arguments: Value },
+    Send { params: Value },
+}
+
 pub async fn invoke(cx: &Context, server: &str, tool: &str, arguments: Value) -> Result<Value, Refusal> {
     if tool.is_empty() {
         return Err(bad_request("tool: must not be empty"));
@@ -42,7 +47,7 @@ pub async fn invoke(cx: &Context, server: &str, tool: &str, arguments: Value) ->
     }
     let mut out = remote.judge(cx, remote.tool(tool), arguments).await?;
     let arguments = out.permit.take_arguments();
-    let reply = remote.attempt(&mut out, async |link| session::call(link, tool, arguments).await).await;
+    let reply = remote.attempt(&mut out, Work::Call { tool, arguments }).await;
     remote.end(out, reply, |result| result["isError"] == true)
 }
 
@@ -53,7 +58,7 @@ pub async fn send(cx: &Context, PeerSend { agent, params }: PeerSend) -> Result<
     let callee = Callee::A2a { host: Some(remote.target.host.to_string()), peer: Some(agent) };
     let mut out = remote.judge(cx, callee, super::arguments(params)?).await?;
     let params = out.permit.take_arguments();
-    let reply = remote.attempt(&mut out, async |link| peer::send(link, params).await).await;
+    let reply = remote.attempt(&mut out, Work::Send { params }).await;
     remote.end(out, reply, peer::has_failed)
 }
 
@@ -71,7 +76,7 @@ async fn list(cx: &Context, remote: &Remote) -> Result<Vec<Value>, Refusal> {
     let gate = &cx.daemon.gate;
     let visit = Visit { target: &remote.target, method: &Method::POST, path: Some(remote.url.path()) };
     let mut out = Outbound::new(cx, gate.visit(&cx.daemon.state.snapshot(), &cx.caller, &visit)?);
-    let listed = out.timed(async |out| session::list(&mut Link::new(out, remote)).await).await;
+    let listed = out.deadline.run(session::list(&mut Link::new(&mut out, remote))).await;
     let tools = out.end(listed)?;
     for tool in &tools {
         let hint = |name| tool["annotations"][name].as_bool();
@@ -116,19 +121,19 @@ impl Remote {
     }
 
     async fn judge<'a>(&self, cx: &'a Context, callee: Callee, arguments: Value) -> Result<Outbound<'a>, Refusal> {
-        let call = Call { callee, arguments, target: Some(self.target.clone()) };
+        let call = Call { callee, arguments, target: Some(self.target.clone()), path: Some(self.url.path().into()) };
         Ok(Outbound::new(cx, cx.daemon.gate.judge(&cx.caller, call).await?))
     }
 
-    async fn attempt(
-        &self,
-        out: &mut Outbound<'_>,
-        work: impl AsyncFnOnce(&mut Link) -> Result<Reply, Refusal>,
-    ) -> Result<Reply, Refusal> {
+    async fn attempt(&self, out: &mut Outbound<'_>, work: Work<'_>) -> Result<Reply, Refusal> {
         let breakers = &out.cx.daemon.tools.breakers;
         out.check_host(&self.target)?;
         breakers.admit(&self.key, Instant::now())?;
-        let reply = out.timed(async |out| work(&mut Link::new(out, self)).await).await;
+        let (deadline, mut link) = (out.deadline, Link::new(out, self));
+        let reply = match work {
+            Work::Call { tool, arguments } => deadline.run(session::call(&mut link, tool, arguments)).await,
+            Work::Send { params } => deadline.run(peer::send(&mut link, params)).await,
+        };
         breakers.note(&self.key, reply.as_ref().err().map(|refusal| refusal.kind), Instant::now());
         reply
     }
