@@ -74,6 +74,14 @@ enum Command {
   toolgatectl preset apply network-readonly"
     )]
     Preset(admin::preset::Command),
+    /// Patterns that block a call by its arguments, in every org
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl guard add no-keys --pattern 'BEGIN [A-Z ]*PRIVATE KEY' --message 'Do not send keys to {tool}.'
+  toolgatectl guard export > guard.yaml"
+    )]
+    Guard(admin::guard::Command),
     /// Rules that allow, deny or tunnel traffic by host
     #[command(
         subcommand,
@@ -126,6 +134,52 @@ enum Command {
         #[arg(ignore_case = true, value_parser = word(Mode::ALL, Mode::as_str))]
         mode: Option<Mode>,
     },
+    /// Draft a least-privilege rules file from the audit trail
+    #[command(after_help = "Example:
+  toolgatectl suggest --since 7d > rules.yaml")]
+    Suggest(PeriodArgs),
+    /// Write the org's policies, host rules and registries to standard output as a rules file
+    #[command(after_help = "Example:
+  toolgatectl export > rules.yaml")]
+    Export,
+    /// Validate a rules file and test the verdicts that it expects, with no daemon
+    #[command(after_help = "Example:
+  toolgatectl check rules.yaml")]
+    Check(RulesArg),
+    /// Show what applying a rules file would change
+    #[command(after_help = "Example:
+  toolgatectl diff rules.yaml")]
+    Diff(RulesArg),
+    /// Judge recorded calls by a rules file, and list the verdicts that would change
+    #[command(after_help = "Example:
+  toolgatectl replay rules.yaml --since 7d")]
+    Replay {
+        #[command(flatten)]
+        rules: RulesArg,
+        #[command(flatten)]
+        period: PeriodArgs,
+    },
+    /// Replace the org's rules with those of a file: all of the change, or none
+    #[command(after_help = "Example:
+  toolgatectl apply rules.yaml")]
+    Apply(RulesArg),
+    /// List recent revisions of the org's rules
+    #[command(after_help = "Examples:
+  toolgatectl history
+  toolgatectl history 12")]
+    History {
+        /// Show all that this revision changed
+        #[arg(value_name = "REV")]
+        revision: Option<u64>,
+    },
+    /// Bring back the rules as a revision left them
+    #[command(after_help = "Example:
+  toolgatectl rollback 12")]
+    Rollback {
+        /// A number from `history`
+        #[arg(value_name = "REV")]
+        revision: u64,
+    },
     /// Tokens for the admin API
     #[command(
         subcommand,
@@ -152,6 +206,12 @@ enum Command {
     Manpages { dir: PathBuf },
 }
 
+#[derive(clap::Args)]
+struct RulesArg {
+    /// A rules file, as `export` and `suggest` write; - is standard input
+    file: PathBuf,
+}
+
 impl Cli {
     pub async fn run(self) -> Result<ExitCode> {
         let cx = &Context { client: Client::new(self.socket), out: Output { json: self.json }, chosen_org: self.org };
@@ -161,6 +221,7 @@ impl Cli {
             Command::Agent(command) => command.run(cx).await?,
             Command::Policy(command) => command.run(cx).await?,
             Command::Preset(command) => command.run(cx).await?,
+            Command::Guard(command) => command.run(cx).await?,
             Command::Host(command) => command.run(cx).await?,
             Command::Server(command) => command.run(cx).await?,
             Command::Peer(command) => command.run(cx).await?,
@@ -168,6 +229,14 @@ impl Cli {
             Command::Audit(command) => return command.run(cx).await,
             Command::Stats(period) => admin::stats::run(cx, period.into()).await?,
             Command::Mode { mode } => admin::org::mode(cx, mode).await?,
+            Command::Suggest(period) => admin::rollout::suggest(cx, period.into()).await?,
+            Command::Export => admin::rollout::export(cx).await?,
+            Command::Check(rules) => return admin::rollout::check(cx, &rules.file),
+            Command::Diff(rules) => admin::rollout::diff(cx, &rules.file).await?,
+            Command::Replay { rules, period } => admin::replay::run(cx, &rules.file, period.into()).await?,
+            Command::Apply(rules) => admin::rollout::apply(cx, &rules.file).await?,
+            Command::History { revision } => admin::rollout::history(cx, revision).await?,
+            Command::Rollback { revision } => admin::rollout::rollback(cx, revision).await?,
             Command::Token(command) => command.run(cx).await?,
             Command::Console => admin::access::console(cx).await?,
             Command::McpStdio(args) => return args.run(cx).await,

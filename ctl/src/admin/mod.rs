@@ -6,11 +6,14 @@ pub mod approval;
 pub mod audit;
 pub mod ca;
 mod changes;
+pub mod guard;
 pub mod host_rule;
 pub mod org;
 pub mod policy;
 pub mod preset;
 pub mod registry;
+pub mod replay;
+pub mod rollout;
 pub mod stats;
 pub mod status;
 

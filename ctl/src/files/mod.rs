@@ -1,7 +1,13 @@
 //! The files that admins write. The daemon never opens a path that a caller names, so they are read here.
 
+mod guard;
+mod rules;
 mod secret;
+mod source;
+mod yaml;
 
+pub use guard::{guard_yaml, read_guard};
+pub use rules::{RulesDraft, rules_yaml};
 pub use secret::read_secret;
 
 use anyhow::{Context, Result, ensure};

@@ -1,0 +1,109 @@
+//! Rules as a file, and their history: `export`, `suggest`, `check`, `diff`, `apply`, `history` and `rollback`.
+
+use super::changes;
+use crate::{
+    cli::Context,
+    files::{RulesDraft, rules_yaml},
+    output::{self, count, time},
+};
+use anyhow::{Context as _, Result};
+use serde_json::json;
+use std::{path::Path, process::ExitCode};
+use toolgate_api::{Applied, Mode, ModeSetting, Period, Revision, RulesFile};
+
+pub async fn export(cx: &Context) -> Result<()> {
+    let rules: RulesFile = cx.client.get(&cx.org_route("rules")).await?;
+    let yaml = rules_yaml(&format!("Toolgate rules of org {}.", cx.org()), &rules)?;
+    cx.out.show(&rules, |_| yaml)
+}
+
+pub async fn suggest(cx: &Context, period: Period) -> Result<()> {
+    let rules: RulesFile = cx.client.get(&cx.org_route("rules/suggest").query(&period)?).await?;
+    let title = format!("A draft for org {}: what each agent used, and deny for the rest. Read it first.", cx.org());
+    let yaml = rules_yaml(&title, &rules)?;
+    if rules.policies.iter().all(|policy| policy.action == toolgate_api::Action::Deny) {
+        output::note("warning: no tool call ran in this period, so the draft allows none");
+    }
+    cx.out.show(&rules, |_| yaml)
+}
+
+pub fn check(cx: &Context, file: &Path) -> Result<ExitCode> {
+    let rules = match RulesDraft::read(file).and_then(RulesDraft::checked) {
+        Ok(draft) => draft.rules,
+        Err(error) if cx.out.json => {
+            let problems = format!("{error:#}");
+            cx.out
+                .show(&json!({ "ok": false, "problems": problems.lines().collect::<Vec<_>>() }), |_| String::new())?;
+            return Ok(ExitCode::FAILURE);
+        }
+        Err(error) => return Err(error),
+    };
+    cx.out.show(&json!({ "ok": true, "problems": [] }), |_| {
+        format!(
+            "Valid: {}, {}, {} and {}; {} met.",
+            count(rules.policies.len(), "tool rule"),
+            count(rules.hosts.len(), "host rule"),
+            count(rules.servers.len(), "server"),
+            count(rules.peers.len(), "peer"),
+            count(rules.expect.len(), "expectation"),
+        )
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn diff(cx: &Context, file: &Path) -> Result<()> {
+    let draft = RulesDraft::read(file)?.checked()?;
+    let planned = plan(cx, &draft).await?;
+    if let Err(refusal) = draft.refuse_unstated_removals(&planned.changes) {
+        output::note(format!("warning: apply would refuse this: {refusal}"));
+    }
+    cx.out.show(&planned, |planned| describe(planned, "Nothing is applied yet."))
+}
+
+pub async fn apply(cx: &Context, file: &Path) -> Result<()> {
+    let draft = RulesDraft::read(file)?.checked()?;
+    draft.refuse_unstated_removals(&plan(cx, &draft).await?.changes)?;
+    let applied = cx.client.put(&cx.org_route("rules"), &draft.rules).await;
+    let applied: Applied = applied.map_err(|error| draft.source.locate(error))?;
+    cx.out.show(&applied, |applied| describe(applied, &format!("Applied as revision {}.", applied.revision)))?;
+    if cx.client.get(&cx.org_route("mode")).await.is_ok_and(|now: ModeSetting| now.mode == Mode::Monitor) {
+        output::note(format!(
+            "note: in monitor mode these rules refuse nothing; end it with `{} mode enforce`",
+            cx.ctl()
+        ));
+    }
+    Ok(())
+}
+
+async fn plan(cx: &Context, draft: &RulesDraft) -> Result<Applied> {
+    cx.client.post(&cx.org_route("rules/diff"), &draft.rules).await.map_err(|error| draft.source.locate(error))
+}
+
+pub async fn history(cx: &Context, revision: Option<u64>) -> Result<()> {
+    let history: Vec<Revision> = cx.client.get(&cx.org_route("history")).await?;
+    let Some(wanted) = revision else {
+        let empty = format!("The rules of org {} have not been changed yet.", cx.org());
+        return cx.out.list(&history, &empty, ["REV", "TIME", "WHO", "CHANGE"], |entry| {
+            cells![entry.revision, time(entry.time), entry.actor, changes::summary(&entry.operation, &entry.changes)]
+        });
+    };
+    let entry = history.iter().find(|entry| entry.revision == wanted);
+    let entry = entry.with_context(|| format!("no revision {wanted}; see `{} history`", cx.ctl()))?;
+    cx.out.show(entry, |Revision { time: at, actor, operation, changes, .. }| {
+        format!("Revision {wanted}: {operation} by {actor} at {}\n\n{}", time(*at), changes::listing(changes))
+    })
+}
+
+pub async fn rollback(cx: &Context, revision: u64) -> Result<()> {
+    let route = cx.org_route("history").join(&revision.to_string()).join_fixed("rollback");
+    cx.out.show(&cx.client.post(&route, &()).await?, |applied: &Applied| {
+        describe(applied, &format!("Revision {} has the rules of revision {revision}.", applied.revision))
+    })
+}
+
+fn describe(applied: &Applied, outcome: &str) -> String {
+    if applied.changes.is_empty() {
+        return "No changes: these rules are already in force.".into();
+    }
+    format!("{} {outcome}", changes::listing(&applied.changes))
+}

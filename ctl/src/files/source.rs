@@ -1,0 +1,136 @@
+//! Reading YAML, with every error at its line.
+
+use super::{name_of, read_text};
+use anyhow::{Error, Result, anyhow};
+use serde::de::{self, Deserialize, DeserializeOwned};
+use serde_saphyr::{Spanned, UserMessageFormatter, budget, options};
+use std::{collections::BTreeMap, fmt, path::Path};
+
+/// Room for 100,000 rules.
+const MAX_NODES: usize = 2_000_000;
+
+pub struct Source {
+    pub name: String,
+    text: String,
+    outline: Outline,
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::new(name_of(path), read_text(path)?)
+    }
+
+    pub fn new(name: String, text: String) -> Result<Self> {
+        let mut source = Self { name, text, outline: Outline::Empty };
+        source.outline = source.parse()?;
+        match source.outline {
+            Outline::Map(_) => Ok(source),
+            Outline::Empty => Err(anyhow!("{} is empty", source.name)),
+            _ => Err(anyhow!("{}:1: expected keys and values, as `export` writes them", source.name)),
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let budget = budget! { max_nodes: MAX_NODES, max_events: 2 * MAX_NODES };
+        let options = options! { budget: budget, emit_comments: false, with_snippet: false };
+        serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| {
+            let message = error.render_with_formatter(&UserMessageFormatter);
+            match error.location() {
+                Some(at) => {
+                    let place = format!(" at line {}, column {}", at.line(), at.column());
+                    anyhow!("{}:{}: {}", self.name, at.line(), message.replace(&place, ""))
+                }
+                None => anyhow!("{}: {message}", self.name),
+            }
+        })
+    }
+
+    /// Whether the file gives `field`, a path such as `policies[3].tool`, a value other than null.
+    pub fn has(&self, field: &str) -> bool {
+        steps(field)
+            .try_fold(&self.outline, |node, step| Some(&node.child(step)?.value))
+            .is_some_and(|node| !matches!(node, Outline::Empty))
+    }
+
+    /// Puts the file and line before a message that starts with a field's path and a colon.
+    pub fn place(&self, message: &str) -> String {
+        let field = message.split_once(": ").map_or("", |(field, _)| field);
+        let (mut node, mut line) = (&self.outline, None);
+        for step in steps(field) {
+            let Some(child) = node.child(step) else { break };
+            (node, line) = (&child.value, Some(child.referenced.line()));
+        }
+        match line {
+            Some(line) => format!("{}:{line}: {message}", self.name),
+            None => format!("{}: {message}", self.name),
+        }
+    }
+
+    /// The same for the daemon's refusal of this file. Other errors are left alone.
+    pub fn locate(&self, error: Error) -> Error {
+        match error.downcast_ref::<crate::client::Refused>() {
+            Some(refused) if refused.status == http::StatusCode::BAD_REQUEST => anyhow!(self.place(&refused.message)),
+            _ => error,
+        }
+    }
+}
+
+fn steps(field: &str) -> impl Iterator<Item = &str> {
+    field.split(['.', '[', ']']).filter(|step| !step.is_empty())
+}
+
+/// A document's shape, and where each part of it stands.
+enum Outline {
+    Map(BTreeMap<String, Spanned<Outline>>),
+    List(Vec<Spanned<Outline>>),
+    Scalar,
+    Empty,
+}
+
+impl Outline {
+    fn child(&self, step: &str) -> Option<&Spanned<Self>> {
+        match self {
+            Self::Map(entries) => entries.get(step),
+            Self::List(items) => items.get(step.parse::<usize>().ok()?),
+            Self::Scalar | Self::Empty => None,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Outline {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(OutlineVisitor)
+    }
+}
+
+struct OutlineVisitor;
+
+macro_rules! scalars {
+    ($($method:ident: $kind:ty),+) => {
+        $(fn $method<E>(self, _: $kind) -> Result<Outline, E> {
+            Ok(Outline::Scalar)
+        })+
+    };
+}
+
+impl<'de> de::Visitor<'de> for OutlineVisitor {
+    type Value = Outline;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a YAML value")
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str, visit_bytes: &[u8]);
+
+    fn visit_unit<E>(self) -> Result<Outline, E> {
+        Ok(Outline::Empty)
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Outline, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(Outline::List)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, entries: A) -> Result<Outline, A::Error> {
+        BTreeMap::deserialize(de::value::MapAccessDeserializer::new(entries)).map(Outline::Map)
+    }
+}
