@@ -17,7 +17,7 @@ use url::Url;
 
 /// Declares a section with each key's default beside it.
 macro_rules! section {
-    ($(#[$meta:meta])* $name:ident { $($(#[$key_meta:meta])* $key:ident: $type:ty = $default:expr,)+ }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$key_meta:meta])* $key:ident: $type:ty = $default:expr),+ $(,)? }) => {
         $(#[$meta])*
         #[derive(Clone, Deserialize)]
         #[serde(default, deny_unknown_fields)]

@@ -46,7 +46,9 @@ pub fn main() -> ExitCode {
 }
 
 fn check_config(file: Option<&Path>) -> Result<()> {
-    Egress::new(&Config::load(file)?, egress::system_roots(), &[])?;
+    let config = Config::load(file)?;
+    config.ca.check()?;
+    Egress::new(&config, egress::system_roots(), &[])?;
     Ok(writeln!(std::io::stdout(), "The config is valid.")?)
 }
 
