@@ -33,16 +33,20 @@ impl Source {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let budget = budget! { max_nodes: MAX_NODES, max_events: 2 * MAX_NODES };
         let options = options! { budget: budget, emit_comments: false, with_snippet: false };
-        serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| {
-            let message = error.render_with_formatter(&UserMessageFormatter);
-            match error.location() {
-                Some(at) => {
-                    let place = format!(" at line {}, column {}", at.line(), at.column());
-                    anyhow!("{}:{}: {}", self.name, at.line(), message.replace(&place, ""))
-                }
-                None => anyhow!("{}: {message}", self.name),
-            }
-        })
+        serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| self.explain(&error))
+    }
+
+    fn explain(&self, error: &serde_saphyr::Error) -> Error {
+        let message = error.render_with_formatter(&UserMessageFormatter);
+        let Some(at) = error.location() else { return anyhow!("{}: {message}", self.name) };
+        let (line, column) = (at.line(), at.column());
+        // YAML reads the star of a pattern as an alias, which is the likeliest slip in a rules file.
+        let text = self.text.lines().zip(1..).find(|&(_, number)| number == line).map_or("", |(text, _)| text);
+        let message = match text.chars().zip(1..).find(|&(_, number)| number == column) {
+            Some(('*', _)) => format!("a value that starts with * needs quotes, as in \"*\" ({message})"),
+            _ => message,
+        };
+        anyhow!("{}:{line}: {}", self.name, message.replace(&format!(" at line {line}, column {column}"), ""))
     }
 
     /// Whether the file gives `field`, a path such as `policies[3].tool`, a value other than null.
