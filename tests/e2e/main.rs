@@ -1,1 +1,5 @@
-
+mod admin_access;
+mod admin_agents;
+mod admin_api;
+mod proxy;
+mod store_faults;

@@ -26,7 +26,7 @@ pub use daemon::{Output, Toolgate, binary};
 pub use message::{Body, Feed, Reply, Stream, drip, full, get, post, respond, tool_call};
 pub use nix::sys::signal::Signal;
 pub use origin::{Origin, Seen, Transport};
-pub use raw::{Raw, RawOrigin};
+pub use raw::{Raw, RawOrigin, Socket};
 pub use serde_json::{Value, json};
 
 use std::time::Duration;

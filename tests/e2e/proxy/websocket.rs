@@ -1,0 +1,73 @@
+//! WebSockets are relayed, and a message that holds a call is judged.
+
+use super::*;
+use futures_util::{SinkExt, StreamExt};
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, frame::coding::CloseCode};
+use tokio_tungstenite::tungstenite::{Message, client::IntoClientRequest};
+use tokio_tungstenite::{WebSocketStream, accept_async, client_async};
+
+type Socket = WebSocketStream<tokio::io::BufReader<Box<dyn toolgate_tests::Socket>>>;
+
+/// The agent's end and the server's.
+async fn pair(client: &Client) -> (Socket, Socket) {
+    let origin = RawOrigin::start().await;
+    let mut request = format!("wss://{}/socket", origin.authority()).into_client_request().unwrap();
+    request.headers_mut().insert("sec-websocket-extensions", "permessage-deflate".parse().unwrap());
+    let agent = client_async(request, client.tls(&origin.authority()).await.0);
+    let (agent, server) = tokio::join!(agent, async { accept_async(origin.accept_tls().await.0).await });
+    (agent.unwrap().0, server.unwrap())
+}
+
+async fn next(socket: &mut Socket) -> Message {
+    soon("a message", socket.next()).await.unwrap().unwrap()
+}
+
+#[tokio::test]
+async fn messages_and_the_close_code_pass_both_ways() {
+    let gate = denying_wipe("").await;
+    let (mut agent, mut server) = pair(&gate.client()).await;
+    for message in [Message::text("héllo"), Message::text("{\"a\": 1}"), Message::binary(vec![0xff; 100_000])] {
+        let (_, received) = tokio::join!(agent.send(message.clone()), next(&mut server));
+        let (_, echoed) = tokio::join!(server.send(received), next(&mut agent));
+        assert!(echoed == message);
+    }
+    let goodbye = Message::Close(Some(CloseFrame { code: CloseCode::Library(4001), reason: "done".into() }));
+    server.send(goodbye.clone()).await.unwrap();
+    assert_eq!(next(&mut agent).await, goodbye);
+    assert_fields(&gate.records("kind=request", 1).await[0], json!({"http_status": 101, "status": "completed"}));
+}
+
+#[tokio::test]
+async fn a_denied_call_is_answered_and_never_leaves() {
+    let gate = denying_wipe("").await;
+    let (mut agent, mut server) = pair(&gate.client()).await;
+    for message in [Message::text(call("wipe")), Message::binary(call("wipe"))] {
+        agent.send(message).await.unwrap();
+        assert!(next(&mut agent).await.to_text().unwrap().contains("policy_denied"));
+    }
+    agent.send(Message::text(call("read"))).await.unwrap();
+    assert_eq!(next(&mut server).await, Message::text(call("read")));
+    server.send(Message::text(r#"{"jsonrpc":"2.0","id":1,"result":{"content":[]}}"#)).await.unwrap();
+    next(&mut agent).await;
+    gate.records("kind=call&status=completed", 1).await;
+}
+
+#[tokio::test]
+async fn an_oversized_message_and_a_new_host_rule_close_the_socket_with_the_cause() {
+    let gate = Toolgate::with("limits.json_body = '8 KiB'").await;
+    let (mut agent, _server) = pair(&gate.client()).await;
+    agent.send(Message::text("x".repeat(9000))).await.unwrap();
+    assert!(next(&mut agent).await.to_text().unwrap().contains("json_body"));
+
+    let (mut agent, _server) = pair(&gate.client()).await;
+    add_host_rule(&gate, "closed", "deny", "localhost").await;
+    assert!(next(&mut agent).await.to_text().unwrap().contains("host rule 'closed'"));
+}
+
+#[tokio::test]
+async fn an_upgrade_whose_frames_are_not_judged_gets_426() {
+    let (gate, origin) = (denying_wipe("").await, Origin::mcp().await);
+    let client = gate.client().with_header("connection", "Upgrade").with_header("upgrade", "websocket");
+    client.get(&origin.url(CHAT)).await.expect(426, "HTTP");
+    assert_eq!(origin.connections(), 0);
+}
