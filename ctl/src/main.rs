@@ -7,6 +7,7 @@ mod admin;
 mod cli;
 mod client;
 mod files;
+mod host;
 mod packaging;
 mod stdio;
 mod values;

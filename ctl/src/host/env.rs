@@ -1,0 +1,56 @@
+//! `env`.
+
+use super::variables;
+use crate::{cli::Context, client::Route, output, values};
+use anyhow::Result;
+use std::time::Duration;
+use toolgate_api::{AgentToken, NewAgentToken, Status};
+
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  eval "$(toolgatectl env)"
+  eval "$(sudo toolgatectl env --agent coder --ttl 8h)""#)]
+pub struct Args {
+    /// Mint a further token for this agent, and put it in the variables
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
+    /// How long that token lasts [default: 30d]
+    #[arg(long, value_name = "DURATION", requires = "agent", value_parser = values::duration)]
+    ttl: Option<Duration>,
+}
+
+impl Args {
+    pub async fn run(self, cx: &Context) -> Result<()> {
+        let status: Status = cx.client.get(&Route::api("status")).await?;
+        let proxy = variables::proxy_address(&status)?;
+        let new = NewAgentToken { ttl_seconds: self.ttl.map(|ttl| ttl.as_secs()), lease: false };
+        let token: Option<AgentToken> = match &self.agent {
+            Some(agent) => Some(cx.client.post(&tokens_route(cx, agent), &new).await?),
+            None => None,
+        };
+        if token.is_none() {
+            warn_if_nobody_is_served(&status);
+        }
+        let variables = variables::for_agent(proxy, &status.bundle_file, token.as_ref());
+        if cx.out.json {
+            return cx.out.show(&variables, |_| String::new());
+        }
+        // Printed as it is: a shell must get each value exactly.
+        let exports = variables.iter().map(|(name, value)| format!("export {name}={}", quoted(value)));
+        output::print(&exports.collect::<Vec<_>>().join("\n"))
+    }
+}
+
+pub(super) fn tokens_route(cx: &Context, agent: &str) -> Route {
+    cx.org_route("agents").join(agent).join_fixed("tokens")
+}
+
+pub(super) fn warn_if_nobody_is_served(status: &Status) {
+    if !status.anonymous {
+        output::note("note: the daemon refuses callers with no token, unless their uid is an agent's. Add --agent ID.");
+    }
+}
+
+fn quoted(value: &str) -> String {
+    format!("'{}'", value.replace('\'', r"'\''"))
+}
