@@ -243,6 +243,8 @@ fn check_guard(snapshot: &Snapshot, surface: Surface, tool: &str, arguments: &Ar
 
 /// The call's first name, for a message: quoted, escaped and of bounded length, since an agent chose it.
 fn tool_name(event: &Event) -> String {
-    let name = event.names.first().or(event.tool.as_ref()).map_or("", String::as_str);
+    // A send's first name is its host, which says less than a registered peer's name.
+    let first = event.names.first().filter(|_| event.surface != Some(Surface::A2a));
+    let name = first.or(event.tool.as_ref()).map_or("", String::as_str);
     format!("'{}'", name[..name.floor_char_boundary(200)].escape_debug())
 }
