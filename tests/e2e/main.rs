@@ -3,3 +3,4 @@ mod admin_agents;
 mod admin_api;
 mod proxy;
 mod store_faults;
+mod tools;

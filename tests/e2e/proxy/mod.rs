@@ -20,7 +20,7 @@ const CHAT: &str = "/v1/chat/completions";
 const CHAT_REQUEST: &str = r#"{"model":"m","messages":[]}"#;
 const SSE: &str = "text/event-stream";
 const JSON: &str = "application/json";
-const CODINGS: [&str; 4] = ["gzip", "deflate", "br", "zstd"];
+pub const CODINGS: [&str; 4] = ["gzip", "deflate", "br", "zstd"];
 
 async fn denying_wipe(toml: &str) -> Toolgate {
     let gate = Toolgate::with(toml).await;
@@ -37,7 +37,7 @@ fn both(client: &Client) -> [Client; 2] {
     [client.clone(), client.clone().with_h2()]
 }
 
-async fn encode(coding: &str, plain: &[u8]) -> Vec<u8> {
+pub async fn encode(coding: &str, plain: &[u8]) -> Vec<u8> {
     let mut encoded = Vec::new();
     let read = match coding {
         "gzip" => GzipEncoder::new(plain).read_to_end(&mut encoded).await,
@@ -74,7 +74,7 @@ fn events(stream: &str) -> Vec<Value> {
     stream.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok()).collect()
 }
 
-async fn add_host_rule(gate: &Toolgate, name: &str, action: &str, host: &str) {
+pub async fn add_host_rule(gate: &Toolgate, name: &str, action: &str, host: &str) {
     gate.api("POST", &format!("{ORG}/host-rules"), json!({"name": name, "action": action, "host": host})).await;
 }
 
@@ -88,7 +88,7 @@ async fn open_stream(client: &Client, origin: &mut Origin) -> (Stream, Feed) {
 }
 
 #[track_caller]
-fn assert_fields(record: &Value, expected: Value) {
+pub fn assert_fields(record: &Value, expected: Value) {
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(&record[key], value, "{key} in {record:#}");
     }
