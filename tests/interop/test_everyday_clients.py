@@ -102,6 +102,8 @@ def test_git_pushes_and_clones(gate, env, serve, tmp_path):
     def git(*arguments):
         run("git", "-c", "user.name=Test", "-c", "user.email=test@localhost", *arguments, env=env, cwd=tmp_path)
 
+    env["GIT_TRACE_CURL"], env["GIT_TRACE_CURL_NO_DATA"] = str(tmp_path / "trace"), "1"
+
     # Past git's buffer of 1 MiB, so that the push is chunked.
     url, content = serve(Backend) + "/origin.git", random.Random(2).randbytes(3 << 20)
     git("init", "--bare", "--initial-branch=main", "origin.git")
@@ -114,6 +116,7 @@ def test_git_pushes_and_clones(gate, env, serve, tmp_path):
 
     assert (tmp_path / "copy/data").read_bytes() == content
     assert "/origin.git/git-receive-pack" in proxied_paths(gate)
+    assert "git-receive-pack HTTP/1.1" in (tmp_path / "trace").read_text(), "over h2, git sometimes hangs"
 
 
 def test_pip_installs(gate, env, site, tmp_path):

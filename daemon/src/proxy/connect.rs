@@ -6,7 +6,7 @@ use super::{Body, session::Session};
 use crate::gate::{self, Caller, Permit, Visit};
 use crate::http_server::{self, Terms};
 use crate::{egress::Stream, refusal::Refusal};
-use http::{Method, Request, Response};
+use http::{Method, Request, Response, header::USER_AGENT};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use std::{io, sync::Arc};
@@ -21,14 +21,16 @@ const H2_PREFACE: &[u8; 3] = b"PRI";
 const RELAY_BUFFER: usize = 16 << 10;
 
 pub async fn answer(session: &Arc<Session>, course: Course, mut request: Request<Incoming>) -> Response<Body> {
-    match accept(session, course, hyper::upgrade::on(&mut request)).await {
+    // Over h2, libcurl 7.88 may ask git for more of a body that has ended, and git then hangs for good.
+    let offer_h2 = request.headers().get(USER_AGENT).is_none_or(|agent| !agent.as_bytes().starts_with(b"git/"));
+    match accept(session, course, hyper::upgrade::on(&mut request), offer_h2).await {
         Ok(()) => Response::default(),
         Err(refusal) => Reader::of(&request).refusal(&refusal),
     }
 }
 
 /// A denied host is accepted too, and its inner requests are refused: no client shows why a CONNECT failed.
-async fn accept(session: &Arc<Session>, course: Course, client: OnUpgrade) -> Result<(), Refusal> {
+async fn accept(session: &Arc<Session>, course: Course, client: OnUpgrade, offer_h2: bool) -> Result<(), Refusal> {
     let daemon = &session.proxy.daemon;
     let (snapshot, settings) = (daemon.state.snapshot(), daemon.settings());
     let visit = visit(&course.target);
@@ -53,7 +55,7 @@ async fn accept(session: &Arc<Session>, course: Course, client: OnUpgrade) -> Re
             }
         }
     }
-    session.upgrade_to(intercept(session.clone(), caller, course, client));
+    session.upgrade_to(intercept(session.clone(), caller, course, client, offer_h2));
     Ok(())
 }
 
@@ -79,9 +81,9 @@ async fn relay(
     }
 }
 
-async fn intercept(session: Arc<Session>, caller: Caller, course: Course, client: OnUpgrade) {
+async fn intercept(session: Arc<Session>, caller: Caller, course: Course, client: OnUpgrade, offer_h2: bool) {
     let target = course.target.clone();
-    if let Err(problem) = read_as_http(&session, course, client).await {
+    if let Err(problem) = read_as_http(&session, course, client, offer_h2).await {
         let message = format!("{problem}. To relay {target} unread, add a host rule with --tunnel");
         let refusal = Refusal::new(ErrorType::BadRequest, message);
         session.proxy.daemon.gate.turned_away(Some(&caller), &visit(&target), &refusal);
@@ -89,7 +91,7 @@ async fn intercept(session: Arc<Session>, caller: Caller, course: Course, client
 }
 
 /// Fails only in ways that a person would want to find in the audit trail.
-async fn read_as_http(session: &Arc<Session>, course: Course, client: OnUpgrade) -> Result<(), String> {
+async fn read_as_http(session: &Arc<Session>, course: Course, client: OnUpgrade, offer_h2: bool) -> Result<(), String> {
     let daemon = &session.proxy.daemon;
     let deadline = daemon.settings().config.timeouts.handshake;
     // Taking the socket back frees the buffers of the connection that carried the CONNECT.
@@ -113,7 +115,11 @@ async fn read_as_http(session: &Arc<Session>, course: Course, client: OnUpgrade)
     }
 
     let config = daemon.ca.server_config(&course.target.host, jiff::Timestamp::now());
-    let acceptor = TlsAcceptor::from(config.map_err(|error| format!("No certificate could be made: {error:#}"))?);
+    let mut config = config.map_err(|error| format!("No certificate could be made: {error:#}"))?;
+    if !offer_h2 {
+        Arc::make_mut(&mut config).alpn_protocols.retain(|protocol| protocol != b"h2");
+    }
+    let acceptor = TlsAcceptor::from(config);
     let serving = match timeout(deadline, Box::pin(acceptor.accept(io))).await {
         Ok(Ok(tls)) => {
             let h2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
