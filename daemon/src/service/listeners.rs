@@ -57,7 +57,9 @@ impl Listeners {
         let shared = proxy.iter().filter(|(_, agent)| agent.is_none()).map(|(listener, _)| listener);
         let all = shared.chain(&*console).chain(&*metrics).map(TcpListener::local_addr).collect::<Result<_, _>>()?;
         let (proxy, console, metrics) = (proxy[0].0.local_addr()?, console[0].local_addr()?, metrics[0].local_addr()?);
-        Ok((listeners, Addresses { proxy, console, metrics, socket, all }))
+        let addresses = Addresses { proxy, console, metrics, socket, all };
+        warn_of_overridden_keys(config, &addresses);
+        Ok((listeners, addresses))
     }
 
     fn inherit(Inherited { names, mut sockets }: Inherited) -> Result<Self> {
@@ -79,6 +81,27 @@ impl Listeners {
             }
         }
         Ok(listeners)
+    }
+}
+
+/// An operator who has set an address would otherwise not learn that a socket unit decides it.
+fn warn_of_overridden_keys(config: &Config, actual: &Addresses) {
+    let default = Config::default();
+    for (section, set, default, actual) in [
+        ("proxy", config.proxy.listen, default.proxy.listen, actual.proxy),
+        ("console", config.console.listen, default.console.listen, actual.console),
+        ("metrics", config.metrics.listen, default.metrics.listen, actual.metrics),
+    ] {
+        if set != default && set != actual && set.port() != 0 {
+            log::warn!(
+                "{section}.listen has no effect: systemd passed {actual}. Change ListenStream= in its socket unit"
+            );
+        }
+    }
+    let (set, actual) = (&config.control.socket, &actual.socket);
+    if *set != default.control.socket && std::path::absolute(set).is_ok_and(|set| set != *actual) {
+        let actual = actual.display();
+        log::warn!("control.socket has no effect: systemd passed {actual}. Change ListenStream= in its socket unit");
     }
 }
 

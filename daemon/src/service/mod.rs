@@ -21,6 +21,9 @@ use std::{fs, process::ExitCode, sync::Arc, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::TaskTracker;
 
+/// What systemd is asked to allow after the drain, for the last audit records.
+const TIME_TO_EXIT: Duration = Duration::from_secs(15);
+
 /// Decides which tool calls AI agents may make. Agents set HTTPS_PROXY; admins use toolgatectl.
 #[derive(Parser)]
 #[command(name = "toolgated", version)]
@@ -123,11 +126,13 @@ async fn serve(daemon: Arc<Daemon>, listeners: Listeners) -> Result<()> {
         }
     }
 
-    notify(&[NotifyState::Stopping]);
+    let deadline = daemon.settings().config.timeouts.drain;
+    // The crate's own variant overflows at 71 minutes.
+    let patience = format!("EXTEND_TIMEOUT_USEC={}", (deadline + TIME_TO_EXIT).as_micros());
+    notify(&[NotifyState::Stopping, NotifyState::Custom(&patience)]);
     daemon.stopping.cancel();
     daemon.gate.approvals.close();
     connections.close();
-    let deadline = daemon.settings().config.timeouts.drain;
     log::info!("stopping: open streams have {} to end", humantime::format_duration(deadline));
     tokio::select! {
         () = connections.wait() => {}
