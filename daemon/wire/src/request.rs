@@ -93,6 +93,8 @@ pub enum Unreadable {
     Arguments(String),
     #[error("a batch with a tool call may have at most {MAX_BATCH} messages; send smaller batches")]
     Batch,
+    #[error("a request with a tool call may have at most {} JSON values; send bulk data as a string", json::MAX_VALUES)]
+    Values,
     #[error("the {0} header does not agree with the body; make them agree, or leave the header out")]
     Header(&'static str),
     #[error("the path is an A2A send but the body is a JSON-RPC call; send it to the agent's JSON-RPC URL")]
@@ -179,6 +181,9 @@ impl Calls {
     fn of(survey: &Survey, body: &[u8]) -> Result<Self, Unreadable> {
         if survey.messages.len() > MAX_BATCH {
             return Err(Unreadable::Batch);
+        }
+        if json::has_too_many_values(body) {
+            return Err(Unreadable::Values);
         }
         let binding = if survey.batch { Binding::Batch } else { Binding::Single };
         let mut calls = Self { calls: Vec::new(), sites: Vec::new(), others: Vec::new(), binding };

@@ -5,9 +5,12 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-/// Parses `text`, refusing a key that appears twice in one object, and nesting past 128 levels.
+/// Parses `text`, refusing a key that appears twice in one object, nesting past 128 levels, and too many values.
 /// Half a surrogate pair, which JavaScript writes for a string cut inside an emoji, becomes U+FFFD.
 pub fn parse_unique(text: &[u8]) -> serde_json::Result<Value> {
+    if super::has_too_many_values(text) {
+        return Err(Error::custom(format_args!("it has more than {} values", super::MAX_VALUES)));
+    }
     let parse = |text| serde_json::from_slice(text).map(|Unique(value)| value);
     parse(text).or_else(|_| serde_json::from_slice(&without_lone_surrogates(text)).map(|Unique(value)| value))
 }

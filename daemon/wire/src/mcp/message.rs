@@ -90,9 +90,11 @@ fn hide_tools(result: &mut Node, observer: &mut impl Observer) -> Result<bool, E
     if tools.len() == listed {
         return Ok(false);
     }
-    let ttl = result.at(&["ttlMs"])?.and_then(|ttl| ttl.json().parse().ok()).unwrap_or(0);
-    result.set("ttlMs", Value::from(MAX_TTL_MS.min(ttl)))?;
-    result.set("cacheScope", "private")?;
+    // Only the revisions that let a list be cached have these fields.
+    if let Some(ttl) = result.at(&["ttlMs"])? {
+        *ttl = Value::from(MAX_TTL_MS.min(ttl.json().parse().unwrap_or(0))).into();
+        result.set("cacheScope", "private")?;
+    }
     Ok(true)
 }
 

@@ -63,7 +63,7 @@ fn a_list_with_nothing_to_hide_is_unchanged_and_its_hints_are_seen() {
 fn a_list_over_two_lines_is_filtered_at_every_split() {
     let stream = "id: 1\r\ndata:\r\n\r\nid: 2\r\ndata: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"tools\":[{\"name\":\"wipe\"},\r\n\
                   data: {\"name\":\"read\",\"description\":\"a\u{2028}b\"}]}}\r\n\r\n";
-    let kept = json!({"tools": [{"name": "read", "description": "a\u{2028}b"}], "ttlMs": 0, "cacheScope": "private"});
+    let kept = json!({"tools": [{"name": "read", "description": "a\u{2028}b"}]});
     for at in 0..stream.len() {
         let (first, second) = stream.as_bytes().split_at(at);
         assert_eq!(
