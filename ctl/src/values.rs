@@ -55,7 +55,7 @@ mod tests {
         for text in ["2026-12-25", "2026-12-25 00:00", "2026-12-25T00:00:00Z", "2026-12-25T02:00:00+02:00"] {
             assert_eq!(moment(text).unwrap().to_string(), "2026-12-25T00:00:00Z", "{text}");
         }
-        assert_eq!(Timestamp::now().duration_since(moment("2h").unwrap()).as_hours(), 2);
+        assert_eq!(moment("2h").unwrap().duration_until(Timestamp::now()).as_hours(), 2);
         for text in ["", "5", "01/02/2026", "yesterday", "99999999999years"] {
             assert!(moment(text).is_err(), "{text}");
         }

@@ -18,6 +18,7 @@ mod proxy;
 mod refusal;
 mod seats;
 pub mod service;
+mod silence;
 mod state;
 mod store;
 mod token;

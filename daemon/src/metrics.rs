@@ -156,7 +156,8 @@ impl Metrics {
 
 /// Not a denial by the address check, which has no verdict, nor one of a plain request by a host rule.
 fn is_tool_policy_denial(event: &Event) -> bool {
-    event.kind == RecordKind::Call && matches!(event.verdict, Some(Action::Deny | Action::Ask)) && !event.monitored
+    let by_rule = event.over_limit || matches!(event.verdict, Some(Action::Deny | Action::Ask));
+    event.kind == RecordKind::Call && by_rule && !event.monitored
 }
 
 pub fn router(metrics: Arc<Metrics>, audit: Audit) -> axum::Router {

@@ -10,6 +10,8 @@ pub struct Refusal {
     pub kind: ErrorType,
     /// Names the cause and, where there is one, the fix.
     pub message: String,
+    /// What the audit trail says instead, where the message may quote a call's arguments.
+    pub recorded: Option<Box<str>>,
     pub rule: Option<String>,
     pub retry_after: Option<Duration>,
     /// The kind's own status, unless HTTP has a more exact one.
@@ -21,7 +23,7 @@ pub struct Refusal {
 impl Refusal {
     pub fn new(kind: ErrorType, message: impl Into<String>) -> Self {
         let status = StatusCode::from_u16(kind.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        Self { kind, message: message.into(), rule: None, retry_after: None, status, limit: None }
+        Self { kind, message: message.into(), recorded: None, rule: None, retry_after: None, status, limit: None }
     }
 
     /// `key` is a config key, such as `limits.memory`.
@@ -33,6 +35,17 @@ impl Refusal {
 
     pub fn by_rule(self, rule: impl Into<String>) -> Self {
         Self { rule: Some(rule.into()), ..self }
+    }
+
+    pub fn recorded_as(self, reason: impl Into<Box<str>>) -> Self {
+        Self { recorded: Some(reason.into()), ..self }
+    }
+
+    /// For a request that may hold a call and cannot be judged. A parser's own words stand in brackets.
+    pub fn unreadable(why: impl fmt::Display) -> Self {
+        let message = format!("Toolgate refused the request: {why}.");
+        let unquoted = message.split(['(', '"']).next().unwrap_or_default().trim_end().to_owned();
+        Self::new(ErrorType::BadRequest, message).recorded_as(unquoted)
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {

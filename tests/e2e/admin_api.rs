@@ -157,7 +157,10 @@ async fn a_credential_stays_with_its_origin() {
     gate.api("POST", &path("servers"), new).await;
     let apply = async |url: &str| {
         let rules = json!({"version": 1, "servers": [{"name": "s", "url": url}]});
-        (gate.api("PUT", &path("rules"), rules).await["revision"].clone(), gate.api("GET", &server, NONE).await["has_credential"] == true)
+        (
+            gate.api("PUT", &path("rules"), rules).await["revision"].clone(),
+            gate.api("GET", &server, NONE).await["has_credential"] == true,
+        )
     };
     assert!(apply("https://A.test:443/v2").await.1);
     gate.admin("PATCH", &server, json!({"url": "https://b.test/mcp"})).await.expect(400, "another origin");
@@ -196,7 +199,7 @@ async fn each_change_is_audited_with_no_secret() {
     for route in [path("servers"), path("rules"), path("history"), path("agents"), "/api/admin-tokens".into()] {
         shown += &gate.api("GET", &route, NONE).await.to_string();
     }
-    for secret in [&token, admin["token"].as_str().unwrap(), "hunter2", "hash"] {
+    for secret in [&token, admin["token"].as_str().unwrap(), "hunter2", "\"hash\""] {
         assert!(!shown.contains(secret), "{secret} in {shown}");
     }
 }

@@ -254,7 +254,9 @@ impl Toolgate {
 
     /// An anonymous client. After a restart, make a new one.
     pub fn client(&self) -> Client {
-        Client::new(self.status().proxy.parse().unwrap(), fs::read_to_string(&self.status().ca_file).unwrap())
+        let Status { proxy, pid, ca_file, .. } = self.status();
+        // The daemon may have mounts of its own.
+        Client::new(proxy.parse().unwrap(), fs::read_to_string(format!("/proc/{pid}/root{ca_file}")).unwrap())
     }
 }
 

@@ -69,6 +69,9 @@ pub struct Event {
     /// The rules would have refused or held this, but the org was in monitor mode.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub monitored: bool,
+    /// The deciding rule's quota was used up.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub over_limit: bool,
     /// The revision of the rules that decided, or that a change made.
     pub revision: u64,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -20,7 +20,7 @@ use arguments::Arguments;
 use permit::Recorder;
 use serde_json::Value;
 use std::sync::Arc;
-use toolgate_api::{Action, Agent, Callee, ErrorType, Event, Hints, Mode, RecordKind, Surface};
+use toolgate_api::{Action, Agent, Callee, ErrorType, Event, GuardMatch, Hints, Mode, RecordKind, Surface};
 use toolgate_policy::{HostPort, Limit};
 use vouchers::Paid;
 
@@ -138,6 +138,7 @@ impl Gate {
         if let Condition::Quota { rule, limit } = condition {
             if paid.charged_to.as_ref() != Some(&rule) {
                 let over = self.quotas.charge(caller, &rule, limit, tool_name(event)).err();
+                event.over_limit = over.is_some();
                 enforce(org_of(&snapshot, caller)?, event, over)?;
             }
             paid.charged_to = Some(rule);
@@ -235,10 +236,13 @@ fn enforce(org: &OrgSnapshot, event: &mut Event, refusal: Option<Refusal>) -> Re
 
 fn check_guard(snapshot: &Snapshot, surface: Surface, tool: &str, arguments: &Arguments) -> Result<(), Refusal> {
     let Arguments { value, compact } = arguments;
-    match budget::scan(compact.len() + tool.len(), || snapshot.guard.check(surface, tool, value, compact)) {
-        Some(found) => Err(Refusal::new(ErrorType::GuardBlocked, found.message).by_rule(found.rule_id)),
-        None => Ok(()),
-    }
+    let found = budget::scan(compact.len() + tool.len(), || snapshot.guard.check(surface, tool, value, compact));
+    let Some(GuardMatch { rule_id, rule_name, message, .. }) = found else { return Ok(()) };
+    // The rule may look for secrets. Only an admin's own reminder can ask for the matched text to be recorded.
+    let is_default =
+        snapshot.records.guard.rules.iter().any(|rule| rule.id == rule_id && rule.message.trim().is_empty());
+    let recorded = is_default.then(|| format!("The call was blocked by the guard rule '{rule_name}'.").into());
+    Err(Refusal { recorded, ..Refusal::new(ErrorType::GuardBlocked, message).by_rule(rule_id) })
 }
 
 /// The call's first name, for a message: quoted, escaped and of bounded length, since an agent chose it.

@@ -82,7 +82,8 @@ impl Permit {
             self.recorder.metrics.limit_hit(key);
         }
         let (event, status) = (self.event(), refusal.audit_status());
-        (event.status, event.reason) = (Some(status), Some(refusal.message.clone()));
+        (event.status, event.reason) =
+            (Some(status), Some(refusal.recorded.as_deref().unwrap_or(&refusal.message).into()));
         if status != CallStatus::Failed {
             event.rule.clone_from(&refusal.rule);
             event.monitored = false;

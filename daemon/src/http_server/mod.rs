@@ -1,12 +1,15 @@
 //! Serves HTTP on one connection, within the configured limits, until it ends or a stop has drained it.
 
+mod stall;
+
 use crate::config::{self, Config};
 use crate::egress::MAX_HEADERS;
+use futures_util::TryFutureExt;
 use http::{Request, Response};
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{convert::Infallible, pin::Pin, pin::pin, time::Duration};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -49,10 +52,10 @@ where
     B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
 {
     let used = AtomicBool::new(false);
-    let service = service_fn(|request| {
+    let handle = |request| {
         used.store(true, Relaxed);
         handle(request)
-    });
+    };
     let stop = async {
         stopping.cancelled().await;
         if !used.load(Relaxed) {
@@ -61,8 +64,17 @@ where
     };
     // Each is boxed, so that a connection has memory only for the protocol that it speaks.
     if terms.h2 {
+        let watch = |response: Response<B>| response.map(|body| stall::Watched { body });
+        let service = service_fn(|request| handle(request).map_ok(watch));
+        // hyper waits for a preface for ever, and pings only after it.
+        let never_used = Box::pin(async {
+            tokio::time::sleep(terms.head_within).await;
+            if used.load(Relaxed) {
+                std::future::pending().await
+            }
+        });
         let connection = Box::pin(
-            http2::Builder::new(TokioExecutor::new())
+            http2::Builder::new(stall::Patience(terms.head_within))
                 .timer(TokioTimer::new())
                 .max_concurrent_streams(MAX_STREAMS)
                 .max_header_list_size(terms.max_head.try_into().unwrap_or(u32::MAX))
@@ -70,7 +82,11 @@ where
                 .keep_alive_timeout(terms.head_within)
                 .serve_connection(TokioIo::new(io), service),
         );
-        drain_on(stop, connection, |connection| connection.graceful_shutdown()).await
+        tokio::select! {
+            biased;
+            ended = drain_on(stop, connection, |connection| connection.graceful_shutdown()) => ended,
+            () = never_used => Ok(()),
+        }
     } else {
         let connection = Box::pin(
             http1::Builder::new()
@@ -80,7 +96,7 @@ where
                 .max_buf_size(MAX_BUFFER.max(terms.max_head))
                 .max_headers(MAX_HEADERS)
                 .preserve_header_case(true)
-                .serve_connection(TokioIo::new(io), service)
+                .serve_connection(TokioIo::new(io), service_fn(handle))
                 .with_upgrades(),
         );
         drain_on(stop, connection, |connection| connection.graceful_shutdown()).await

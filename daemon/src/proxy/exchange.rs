@@ -134,13 +134,14 @@ async fn read(
 }
 
 fn read_held(head: &Parts, held: &Held) -> Result<Reading, Refusal> {
-    let unreadable = |why: String| Refusal::new(ErrorType::BadRequest, format!("Toolgate refused the request: {why}."));
     let wire_head = wire_head(head)?;
     budget::scan(held.content().len(), || {
         if held.decoded.is_some() && matches!(request::read(&Head::default(), &held.raw), Ok(Reading::Calls(_))) {
-            return Err(unreadable("the body is a tool call as it stands, whatever its Content-Encoding says".into()));
+            return Err(Refusal::unreadable(
+                "the body is a tool call as it stands, whatever its Content-Encoding says",
+            ));
         }
-        request::read(&wire_head, held.content()).map_err(|why| unreadable(why.to_string()))
+        request::read(&wire_head, held.content()).map_err(Refusal::unreadable)
     })
 }
 

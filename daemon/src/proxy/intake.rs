@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, BodyStream, StreamBody};
 use std::task::{Context, Poll};
 use std::{pin::Pin, sync::Arc};
 use toolgate_api::ErrorType;
-use toolgate_wire::json::{Sniff, Sniffer};
+use toolgate_wire::json::{self, Sniff, Sniffer};
 
 pub enum Intake {
     /// Cannot hold a call.
@@ -113,6 +113,8 @@ pub async fn take(
             }
         }
         if ended {
+            let cost = budget::scan(held.content().len(), || json::cost_of_judging(held.content()));
+            held.holding.resize(held.raw.len() + held.decoded.as_ref().map_or(0, Vec::len) + cost)?;
             return Ok(Intake::Held(held));
         }
         if as_sent.is_harmless() && (decoder.is_none() || as_decoded.is_harmless()) {

@@ -43,7 +43,7 @@ pub async fn judge_declarations(
         Err(_) if !Gate::could_refuse(&daemon.state.snapshot(), &exchange.caller, Surface::Model) => {
             return Ok((None, None));
         }
-        Err(why) => return Err(Refusal::new(ErrorType::BadRequest, format!("Toolgate refused the request: {why}."))),
+        Err(why) => return Err(Refusal::unreadable(why)),
     };
     let (mut keep, mut removed) = (Vec::new(), None);
     for tool in request.hosted() {

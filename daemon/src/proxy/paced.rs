@@ -1,6 +1,7 @@
 //! Bodies that come off the network: each may be silent only for so long, and may last for ever.
 
 use crate::refusal::{self, Refusal};
+use crate::silence::Silence;
 use bytes::Bytes;
 use http::StatusCode;
 use http_body::{Body, Frame, SizeHint};
@@ -9,7 +10,6 @@ use hyper::body::Incoming;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::{pin::Pin, sync::Arc, time::Duration};
-use tokio::time::{Instant, Sleep, sleep_until};
 use toolgate_api::ErrorType;
 
 /// How long the rest of a refused upload is read and dropped.
@@ -17,34 +17,7 @@ const LINGER: Duration = Duration::from_secs(10);
 
 pub type Polled = Poll<Option<Result<Frame<Bytes>, Refusal>>>;
 
-/// Measures how long something has been waited for, at the cost of a clock read while it keeps coming.
-pub struct Silence {
-    limit: Duration,
-    since: Option<Instant>,
-    timer: Option<Pin<Box<Sleep>>>,
-}
-
 impl Silence {
-    pub fn new(limit: Duration) -> Self {
-        Self { limit, since: None, timer: None }
-    }
-
-    pub fn broken(&mut self) {
-        self.since = None;
-    }
-
-    pub fn poll_too_long(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let deadline = *self.since.get_or_insert_with(Instant::now) + self.limit;
-        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
-        loop {
-            ready!(timer.as_mut().poll(cx));
-            if timer.deadline() >= deadline {
-                return Poll::Ready(());
-            }
-            timer.as_mut().reset(deadline);
-        }
-    }
-
     /// `Err(None)` when the body was silent for too long.
     fn poll_body(
         &mut self,

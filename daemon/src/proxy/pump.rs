@@ -1,9 +1,10 @@
 //! Drives a response through its filter: decoding, batching, keep-alives and the memory budget, once for every API.
 
-use super::paced::{FromUpstream, Silence};
+use super::paced::FromUpstream;
 use super::relay::{Sender, channel, relay};
 use super::{Body, exchange::Exchange, headers, ledger::Ledger};
 use crate::budget::{self, Holding};
+use crate::silence::Silence;
 use crate::{body, coding::Decoder, refusal::Refusal};
 use bytes::Bytes;
 use http::{HeaderMap, Response, header, response::Parts};

@@ -8,7 +8,10 @@ use hyper::body::Incoming;
 use serde::de::DeserializeOwned;
 use std::net::IpAddr;
 use toolgate_api::{AGENT_API_HOST, ErrorType};
-use toolgate_wire::{json::parse_unique, sse::BOM};
+use toolgate_wire::{
+    json::{cost_of_judging, parse_unique},
+    sse::BOM,
+};
 
 /// A page that rebinds its own name to this host still sends that name.
 pub fn check_origin<B>(request: &Request<B>) -> Result<(), Refusal> {
@@ -54,6 +57,7 @@ pub async fn read(cx: &Context, head: &Parts, body: Incoming) -> Result<JsonBody
         let what = format!("the body is larger than {}", config.limits.json_body);
         return Err(Refusal::past_limit(ErrorType::TooLarge, what, "limits.json_body"));
     }
+    held.resize(bytes.len() + budget::scan(bytes.len(), || cost_of_judging(&bytes)))?;
     Ok(JsonBody { bytes, _held: held })
 }
 

@@ -56,8 +56,7 @@ async fn clients_that_stall_at_any_step_are_let_go() {
     client.post(&origin.url("/mcp"), call("read")).await.expect(200, "ran read");
     let refusal = in_body.rest().await;
     assert!(refusal.starts_with("HTTP/1.1 408") && refusal.contains("client_idle"), "{refusal}");
-    for (step, mut socket) in [silent, in_head, after_connect, in_handshake, idle, idle_h2].into_iter().enumerate() {
-        eprintln!("step {step}");
+    for mut socket in [silent, in_head, after_connect, in_handshake, idle, idle_h2] {
         socket.rest().await;
     }
     until("the connections to close", async || gate.metric("toolgate_connections").await == 0.0).await;

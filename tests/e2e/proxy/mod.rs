@@ -16,9 +16,9 @@ use async_compression::tokio::bufread::{BrotliEncoder, GzipEncoder, ZlibEncoder,
 use tokio::io::AsyncReadExt;
 use toolgate_tests::*;
 
-const CHAT: &str = "/v1/chat/completions";
-const CHAT_REQUEST: &str = r#"{"model":"m","messages":[]}"#;
-const SSE: &str = "text/event-stream";
+pub const CHAT: &str = "/v1/chat/completions";
+pub const CHAT_REQUEST: &str = r#"{"model":"m","messages":[]}"#;
+pub const SSE: &str = "text/event-stream";
 const JSON: &str = "application/json";
 pub const CODINGS: [&str; 4] = ["gzip", "deflate", "br", "zstd"];
 
@@ -28,7 +28,7 @@ async fn denying_wipe(toml: &str) -> Toolgate {
     gate
 }
 
-fn call(tool: &str) -> String {
+pub fn call(tool: &str) -> String {
     tool_call(1, tool, json!({}))
 }
 
@@ -55,7 +55,7 @@ fn chunk(delta: Value, finish: Option<&str>) -> String {
     format!("data: {}\n\n", json!({"id": "c", "object": "chat.completion.chunk", "model": "m", "choices": [choice]}))
 }
 
-fn call_chunk(index: usize, name: &str, arguments: &str) -> String {
+pub fn call_chunk(index: usize, name: &str, arguments: &str) -> String {
     let function = json!({"name": name, "arguments": arguments});
     let call = json!({"index": index, "id": format!("id-{name}"), "type": "function", "function": function});
     chunk(json!({"tool_calls": [call]}), None)
@@ -65,7 +65,7 @@ fn arguments_chunk(index: usize, arguments: &str) -> String {
     chunk(json!({"tool_calls": [{"index": index, "function": {"arguments": arguments}}]}), None)
 }
 
-fn last_chunks() -> String {
+pub fn last_chunks() -> String {
     chunk(json!({}), Some("tool_calls")) + "data: [DONE]\n\n"
 }
 

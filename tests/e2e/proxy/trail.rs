@@ -26,7 +26,7 @@ async fn each_call_request_and_change_has_one_record_and_one_count() {
     client.get(&origin.url("/page")).await;
     assert_eq!(origin.seen().len(), 3);
 
-    let records = gate.records("", 7).await;
+    let records = gate.records("", 8).await.split_off(1);
     assert_fields(&records[0]["changes"][0], json!({"kind": "policy", "name": "no-wipe", "before": null}));
     assert!(records[0]["actor"].is_string() && records[0]["changes"][0]["after"]["tool"] == "wipe");
     let expected = [
@@ -91,7 +91,7 @@ async fn a_call_whose_client_leaves_is_recorded() {
             reply = client.post(&url, call("slow")) => panic!("{reply:?}"),
             server = arrival => server,
         };
-        let record = gate.records("", count).await.pop().unwrap();
+        let record = gate.records("kind=call", count).await.pop().unwrap();
         assert!(record["status"] == "failed" && record["reason"].to_string().contains("cancelled"), "{record}");
     }
 }
@@ -100,6 +100,8 @@ async fn a_call_whose_client_leaves_is_recorded() {
 async fn no_token_header_query_or_argument_reaches_a_file_or_the_log() {
     let (mut gate, origin) = (denying_wipe("").await, Origin::start(Transport::Plain, Origin::answer_mcp).await);
     let token = gate.add_agent("bot").await;
+    let guard = json!({"enabled": true, "rules": [{"id": "keys", "pattern": r"\S+\.gov"}]});
+    gate.api("PUT", "/api/tool-guard", guard).await;
     let url = origin.url("/mcp?key=hush-query").replace("//", "//user:hush-login@");
     let client = gate.client().with_token(&token).with_header("authorization", "Bearer hush-header");
     let arguments = json!({"password": "hush-argument"});
@@ -110,7 +112,7 @@ async fn no_token_header_query_or_argument_reaches_a_file_or_the_log() {
     client.post(&url, tool_call(1, "read", json!({"site": "hush-argument.gov"}))).await.expect(200, "guard_blocked");
     client.post(&url, call("read").replace("{}", r#"{"hush-key":1,"hush-key":2}"#)).await.expect(400, "");
     gate.client().with_token("hush-wrong-token").get(&url).await.expect(407, "");
-    gate.records("", 9).await;
+    gate.records("", 11).await;
     let page = gate.monitoring("/metrics").await.text();
     gate.stop().await;
     for text in [fs::read_to_string(trail_file(&gate)).unwrap(), gate.log(), page] {
@@ -129,7 +131,7 @@ async fn the_head_goes_to_the_log_and_a_changed_record_is_named() {
     let (mut gate, origin) = (denying_wipe("").await, Origin::mcp().await);
     gate.client().post(&origin.url("/mcp"), call("wipe")).await;
     let head = verify(&gate).await;
-    assert_fields(&head, json!({"ok": true, "head_seq": 2}));
+    assert_fields(&head, json!({"ok": true, "head_seq": 3}));
     gate.stop().await;
     assert!(gate.log().contains(head["head_hash"].as_str().unwrap()));
 
@@ -137,7 +139,7 @@ async fn the_head_goes_to_the_log_and_a_changed_record_is_named() {
     fs::write(trail_file(&gate), text.replace(r#""status":"denied""#, r#""status":"completed""#) + "{\"v\":1,\"se")
         .unwrap();
     gate.launch().await;
-    assert_fields(&verify(&gate).await, json!({"ok": false, "bad_seq": 2}));
+    assert_fields(&verify(&gate).await, json!({"ok": false, "bad_seq": 3}));
     gate.records("kind=gap", 1).await;
 }
 
@@ -157,17 +159,19 @@ async fn with_full_disk(toml: &str) -> (Toolgate, PathBuf) {
 async fn a_full_disk_refuses_calls_and_changes_until_space_returns() {
     let ((gate, filler), origin) = (with_full_disk("").await, Origin::mcp().await);
     let (client, url) = (gate.client(), origin.url("/mcp"));
-    client.post(&url, call("read")).await.expect(200, "ran read");
-    until("the trail to fail", async || gate.monitoring("/healthz").await.status == 503).await;
+    // The trail's last page still has room for a few records.
+    until("the trail to fail", async || client.post(&url, call("read")).await.status == 503).await;
+    let ran = origin.seen().len();
+    gate.monitoring("/healthz").await.expect(503, "");
     client.post(&url, call("read")).await.expect(503, "on_full");
     gate.admin("POST", &format!("{ORG}/agents"), json!({"id": "bot"})).await.expect(503, "No space");
     assert!(gate.api("GET", "/api/status", Value::Null).await["audit_error"].is_string());
-    assert_eq!(origin.seen().len(), 1);
+    assert_eq!(origin.seen().len(), ran);
 
     fs::remove_file(filler).unwrap();
     until("the trail to recover", async || gate.monitoring("/healthz").await.status == 200).await;
     client.post(&url, call("read")).await.expect(200, "ran read");
-    gate.records("kind=call&status=completed", 2).await;
+    gate.records("kind=call&status=completed", ran + 1).await;
     assert_eq!(verify(&gate).await["ok"], true);
 }
 

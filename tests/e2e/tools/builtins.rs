@@ -12,7 +12,8 @@ async fn each_of_the_five_runs_and_is_audited_with_its_agent_and_task() {
     let (gate, page) = (dialling("").await, Origin::fixed("text/plain", "hello").await);
     let (client, url) = (gate.agent("coder").await.with_header("x-yabanin-task", "review-7"), page.url("/doc?q=1"));
     let run = async |tool, params| result(invoke(&client, "yabanin", tool, params).await);
-    let text = |key: &str| json!({"url": url, "status": 200, "content_type": "text/plain", key: "hello", "truncated": false});
+    let text =
+        |key: &str| json!({"url": url, "status": 200, "content_type": "text/plain", key: "hello", "truncated": false});
 
     assert_eq!(run("web_fetch", json!({"url": url})).await, text("content"));
     assert_eq!(run("http_request", json!({"url": url, "method": "pUt", "body": {"a": 1}})).await, text("body"));
