@@ -189,8 +189,8 @@ enum Command {
     Token(admin::access::Command),
     /// Print a one-time login link for the console
     Console,
-    /// Print the variables that put a shell's commands behind the proxy
-    Env(crate::host::env::Args),
+    #[command(flatten)]
+    OnHost(crate::host::Command),
     /// Serve the built-in tools on stdio, or put a local MCP server behind the rules
     McpStdio(crate::stdio::Args),
     /// The certificate authority that signs for intercepted hosts
@@ -241,7 +241,7 @@ impl Cli {
             Command::Rollback { revision } => admin::rollout::rollback(cx, revision).await?,
             Command::Token(command) => command.run(cx).await?,
             Command::Console => admin::access::console(cx).await?,
-            Command::Env(args) => args.run(cx).await?,
+            Command::OnHost(command) => return command.run(cx).await,
             Command::McpStdio(args) => return args.run(cx).await,
             Command::Ca(command) => command.run(cx).await?,
             Command::Completions { shell } => packaging::completions(shell)?,

@@ -1,6 +1,8 @@
 mod admin_access;
 mod admin_agents;
 mod admin_api;
+mod host;
+mod host_confine;
 mod proxy;
 mod rollout;
 mod store_faults;

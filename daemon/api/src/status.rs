@@ -18,6 +18,8 @@ pub struct Status {
     pub bundle_file: String,
     pub state_dir: String,
     pub config_file: Option<String>,
+    /// The key of the operator's own CA, so that `run --confine` can hide it.
+    pub ca_key_file: Option<String>,
     pub socket: String,
     pub pid: u32,
     pub uid: u32,

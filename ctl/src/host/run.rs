@@ -1,0 +1,119 @@
+//! `run`.
+
+use super::{
+    account::Account,
+    confine,
+    env::warn_if_nobody_is_served,
+    lease::Lease,
+    process::{self, Supervisor},
+    variables,
+};
+use crate::{cli::Context, client::Route, output};
+use anyhow::{Context as _, Result};
+use nix::unistd::geteuid;
+use std::{
+    ffi::OsString,
+    fs,
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::Path,
+    process::ExitCode,
+};
+use tempfile::NamedTempFile;
+use toolgate_api::{Admin, AgentToken, Permission, Status};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  toolgatectl run --agent coder -- codex
+  sudo toolgatectl run --agent coder --user alice --confine -- claude
+
+Exits as the command does, or with 128 plus the number of the signal that ended it.")]
+pub struct Args {
+    /// Give the command a token of this agent, which ends when the command does
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
+    /// Run it as this user, by name or uid. Needs root
+    #[arg(long)]
+    user: Option<String>,
+    /// Make the proxy its only way to the network, and hide the daemon and the host's sockets
+    #[arg(long)]
+    confine: bool,
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    words: Vec<OsString>,
+}
+
+impl Args {
+    pub async fn run(self, cx: &Context) -> Result<ExitCode> {
+        let account = self.user.as_deref().map(Account::find).transpose()?.flatten();
+        let status: Status = cx.client.get(&Route::api("status")).await?;
+        self.warn(cx, &status, account.as_ref()).await?;
+        let lease = match &self.agent {
+            Some(agent) => Some(Lease::take(cx, agent).await?),
+            None => None,
+        };
+        let token = lease.as_ref().map(|lease| &lease.token);
+        let ended = match self.confine {
+            true => confine::run(&status, cx.client.socket(), token, account, &self.words).await,
+            false => self.unconfined(&status, token, account.as_ref()).await,
+        };
+        if let Some(lease) = lease {
+            lease.end().await;
+        }
+        ended
+    }
+
+    async fn unconfined(
+        &self,
+        status: &Status,
+        token: Option<&AgentToken>,
+        account: Option<&Account>,
+    ) -> Result<ExitCode> {
+        let bundle = Path::new(&status.bundle_file);
+        let copy = account.filter(|account| !can_reach(account, bundle)).map(|_| public_copy(bundle)).transpose()?;
+        let bundle = copy.as_ref().map_or(bundle, NamedTempFile::path).to_string_lossy();
+        let mut command = process::command_from(&self.words)?;
+        command.envs(variables::for_agent(variables::proxy_address(status)?, &bundle, token));
+        if let Some(account) = account {
+            account.set_variables(&mut command);
+        }
+        Supervisor::new()?.run(command, account).await
+    }
+
+    async fn warn(&self, cx: &Context, status: &Status, account: Option<&Account>) -> Result<()> {
+        if self.agent.is_none() {
+            warn_if_nobody_is_served(status);
+        }
+        if self.confine {
+            if account.map_or(geteuid().is_root(), |account| account.uid == 0) {
+                output::note("note: --confine leaves root's files writable, which is a way out. Add --user USER.");
+            }
+            return Ok(());
+        }
+        let administers = match account {
+            Some(account) => [0, status.uid].contains(&account.uid) || account.is_in_group("toolgate-admin"),
+            None => cx.client.get::<Admin>(&Route::api("me")).await?.permission == Permission::Write,
+        };
+        if administers {
+            output::note(
+                "warning: this command's user can administer Toolgate, so the command can change its own rules. \
+                 Add --confine, or --user with a user that cannot.",
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Errs towards no: groups and ACLs are not considered.
+fn can_reach(account: &Account, file: &Path) -> bool {
+    let open = |folder: &Path| folder.metadata().is_ok_and(|it| it.mode() & 0o001 != 0 || it.uid() == account.uid);
+    file.ancestors().skip(1).all(open)
+}
+
+/// For a daemon whose state is in a private folder. Not in TMPDIR, which may be private too.
+fn public_copy(bundle: &Path) -> Result<NamedTempFile> {
+    let copy = || {
+        let copy = tempfile::Builder::new().prefix("toolgate-bundle-").suffix(".pem").tempfile_in("/tmp")?;
+        fs::write(&copy, fs::read(bundle)?)?;
+        copy.as_file().set_permissions(fs::Permissions::from_mode(0o644)).map(|()| copy)
+    };
+    copy().with_context(|| format!("cannot copy {} to /tmp for the other user", bundle.display()))
+}
