@@ -35,7 +35,8 @@ fn deployment() -> Vec<Route> {
         get("/api/audit", trail::list, "List audit records").query::<AuditQuery>().lists::<Record>(),
         get("/api/audit/verify", trail::verify, "Verify the audit trail's hash chain").gives::<Verification>(),
         get("/api/tool-guard", guard::show, "Show the guard, with an ETag").gives::<GuardConfig>(),
-        put("/api/tool-guard", guard::save, "Save the guard; with a stale If-Match, answer 409")
+        put("/api/tool-guard", guard::save, "Save the guard")
+            .header("If-Match", "The ETag that was loaded. If someone else has saved since, the answer is 409")
             .takes::<GuardConfig>()
             .gives::<GuardConfig>(),
         post("/api/tool-guard/test", guard::test, "Test a call against the guard or a draft")
@@ -93,7 +94,7 @@ fn rules() -> Vec<Route> {
 fn registry<R: Registry>(all: &str, noun: &str) -> Vec<Route> {
     let one = &format!("{all}/{{name}}");
     vec![
-        get(all, registry::list::<R>, &format!("List {noun}s")).lists::<Row<EndpointView>>(),
+        get(all, registry::list::<R>, &format!("List {noun}s")).defines::<EndpointView>().lists::<Row<EndpointView>>(),
         post(all, registry::add::<R>, &format!("Add an {noun}")).takes::<NewEndpoint>().creates::<Row<EndpointView>>(),
         get(one, registry::show::<R>, &format!("Show an {noun}")).gives::<Row<EndpointView>>(),
         patch(one, registry::update::<R>, &format!("Change an {noun}"))

@@ -15,6 +15,7 @@ use utoipa::{
         Required, ResponseBuilder, Schema,
         path::{OperationBuilder, ParameterBuilder, ParameterIn},
         request_body::RequestBodyBuilder,
+        schema::AdditionalProperties,
         security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
     },
 };
@@ -65,6 +66,13 @@ impl Route {
         self
     }
 
+    pub fn header(mut self, name: &str, description: &str) -> Self {
+        let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Header);
+        let parameter = parameter.description(Some(description)).schema(Some(String::schema()));
+        self.operation = self.operation.parameter(parameter);
+        self
+    }
+
     pub fn takes<T: ToSchema>(mut self) -> Self {
         let body = RequestBodyBuilder::new().content(JSON, Content::new(Some(self.refer::<T>())));
         self.operation = self.operation.request_body(Some(body.build()));
@@ -93,6 +101,12 @@ impl Route {
 
     pub fn empty(self, status: StatusCode) -> Self {
         self.responds(status.as_str(), "No content", None)
+    }
+
+    /// utoipa names the `T` of a `Row<T>` but does not define it.
+    pub fn defines<T: ToSchema>(mut self) -> Self {
+        self.refer::<T>();
+        self
     }
 
     fn responds(mut self, status: &str, description: &str, body: Option<(&str, RefOr<Schema>)>) -> Self {
@@ -132,7 +146,7 @@ pub fn document(routes: Vec<Route>) -> OpenApi {
     let mut components = ComponentsBuilder::new().security_scheme("admin_token", bearer);
     for route in routes {
         paths.add_path_operation(route.path, vec![route.method], route.operation);
-        components = components.schemas_from_iter(route.schemas);
+        components = components.schemas_from_iter(route.schemas.into_iter().map(extensible));
     }
     OpenApiBuilder::new()
         .info(Info::new("Toolgate admin API", env!("CARGO_PKG_VERSION")))
@@ -140,4 +154,12 @@ pub fn document(routes: Vec<Route>) -> OpenApi {
         .paths(paths)
         .components(Some(components.build()))
         .build()
+}
+
+/// An answer may be a type's fields plus more (`allOf`), which no value could satisfy if the type forbade others.
+fn extensible((name, mut schema): (String, RefOr<Schema>)) -> (String, RefOr<Schema>) {
+    if let RefOr::T(Schema::Object(object)) = &mut schema {
+        object.additional_properties.take_if(|others| matches!(**others, AdditionalProperties::FreeForm(false)));
+    }
+    (name, schema)
 }

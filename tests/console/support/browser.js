@@ -1,11 +1,10 @@
 // Headless Chromium, and the few moves that every test makes.
 
-import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { ROOT } from './daemon.js';
+import { ROOT, installed } from './daemon.js';
 import { PATIENCE_MS } from './wait.js';
 
-const { chromium } = createRequire(join(ROOT, 'target/console/'))('playwright-core');
+const { chromium } = installed('playwright-core');
 
 export const launch = () =>
   chromium.launch({

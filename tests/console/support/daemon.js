@@ -5,6 +5,7 @@ import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import http from 'node:http';
+import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -13,6 +14,7 @@ import { promisify } from 'node:util';
 import { eventually } from './wait.js';
 
 export const ROOT = fileURLToPath(new URL('../../../', import.meta.url));
+export const installed = createRequire(join(ROOT, 'target/console/'));
 export const binary = (name) => join(process.env.TOOLGATE_BIN ?? join(ROOT, 'target/debug'), name);
 export const run = promisify(execFile);
 export const ORG = '/api/organizations/default';
@@ -27,7 +29,12 @@ export async function request(url, { body, headers, ...options } = {}) {
   sent.end(typeof body === 'string' ? body : JSON.stringify(body));
   const [response] = await once(sent, 'response');
   const content = await text(response);
-  const json = response.headers['content-type']?.includes('json') && content ? JSON.parse(content) : undefined;
+  const type = response.headers['content-type'] ?? '';
+  // A call that waits long for approval gets its answer as an event.
+  const message = type.includes('event-stream')
+    ? content.match(/^data: ?(.+)$/m)?.[1]
+    : type.includes('json') && content;
+  const json = message ? JSON.parse(message) : undefined;
   return { status: response.statusCode, headers: response.headers, text: content, json };
 }
 
