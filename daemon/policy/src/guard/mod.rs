@@ -132,10 +132,12 @@ pub fn inherit_surfaces(new: &mut GuardConfig, old: &GuardConfig) {
 /// What a new deployment starts with.
 pub fn default_guard() -> GuardConfig {
     // Browsers and resolvers take the three wide dots for a dot.
-    let dot = "[.。．｡]";
+    // Escaped, because the wide dots look alike, and many fonts lack them.
+    let dots = r".\x{3002}\x{FF0E}\x{FF61}";
+    let dot = format!("[{dots}]");
     let tail = format!(r"{dot}(?:[a-z]{{2}}|\*)");
     let domain = format!(r"(?:(?:[\pL\pN*_-]+{dot})+|{dot})gov(?:{tail})?|gov{tail}");
-    let end = format!("$|[^a-z0-9_.。．｡-]|{dot}(?:$|[^a-z0-9])");
+    let end = format!("$|[^a-z0-9_{dots}-]|{dot}(?:$|[^a-z0-9])");
     let rule = GuardRule {
         id: "government-domains".into(),
         name: "Government domains".into(),
