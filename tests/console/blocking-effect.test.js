@@ -146,7 +146,15 @@ scene(
   'matching is by text alone, the default rule leaves local tools out, and the page says what it cannot do',
   async ({ open }) => {
     const page = await open('Call blocking');
-    await shows(page.getByRole('main'), 'IP address', 'DNS alias', 'redirect', 'harmless mention');
+    await shows(
+      page.getByRole('main'),
+      'IP address',
+      'DNS alias',
+      'redirect',
+      'harmless mention',
+      'terminal',
+      'local tools',
+    );
     const all = await openTest(page, 'Test all rules');
     await tryCall(all, 'scan', { target: '192.0.2.1' }, 'Not blocked');
     await tryCall(all, 'note', { text: 'never scan example.gov' }, 'Result Blocked');

@@ -125,7 +125,9 @@ scene(
     await labelled(item(page, 'narrow'), 'Enabled').uncheck();
     await expect('from wide');
     await labelled(page, 'Enable call blocking').uncheck();
-    await expect('Not blocked');
+    await expect(/Not blocked ?Call blocking is off/);
+    await save(page);
+    assert.equal((await call('read', { a: 'key-1' })).isError, false);
   },
 );
 
@@ -221,7 +223,7 @@ scene(
   },
 );
 
-scene('a write that fails keeps the protection', async ({ daemon, open }) => {
+scene('a write that fails keeps the protection', async ({ daemon, server, open, call }) => {
   const before = await saveRules(daemon, rule('active', 'secret'));
   const page = await open('Call blocking');
   await button(item(page, 'active'), 'Delete').click();
@@ -229,6 +231,8 @@ scene('a write that fails keeps the protection', async ({ daemon, open }) => {
   await button(page, 'Save').click();
   await page.getByRole('alert').filter({ hasText: 'Not saved' }).waitFor();
   assert.deepEqual(await daemon.api('GET', GUARD), before);
+  assert.equal((await call('read', { a: 'secret' }))._meta['toolgate/refusal'].rule, 'active');
+  assert.deepEqual(server.calls, []);
 });
 
 scene('a warning says what someone else saved first, and offers theirs or mine', async ({ daemon, open }) => {

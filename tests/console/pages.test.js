@@ -157,8 +157,10 @@ scene(
 
 scene('Activity is live, filtered and paged, and leads from a record to a rule', async ({ daemon, open, call }) => {
   const page = await open('Activity');
+  await shows(page.getByRole('main'), 'No calls yet', 'toolgatectl run');
   await call('drop_table', {}, { task: 'cleanup' });
   await shows(rows(page).first(), 'Completed', 'drop_table');
+  assert.ok(await page.getByText('No calls yet').isHidden());
   await rows(page).first().getByRole('button').press('Enter');
   await shows(dialog(page), 'Task cleanup');
   await button(page, 'New tool rule').click();

@@ -153,7 +153,7 @@ try {
     servers[name] = await mcpServer(`127.0.0.${index + 1}`);
   await tour(fresh, 'empty');
   await fill(used, servers);
-  await tour(used, 'light');
+  await tour(used, 'light', { viewport: { width: 1280, height: 890 } });
   await tour(used, 'dark', { colorScheme: 'dark' });
   await tour(used, 'narrow', { viewport: { width: 390, height: 1100 } });
 } finally {

@@ -29,8 +29,7 @@ const COLUMNS = [
   {
     title: 'Reason',
     class: 'why',
-    cell: (record) =>
-      h('div.clamp.muted', record.reason ?? record.changes?.map(({ name }) => name).join(', ') ?? record.rule),
+    cell: (record) => h('div.clamp.muted', record.reason ?? (record.rule && `Rule ${record.rule}`)),
   },
 ];
 
@@ -52,6 +51,7 @@ export async function activity({ params, signal }) {
     (record) => tableRow(COLUMNS, record, { class: 'openable', onclick: () => recordDialog(record) }),
   );
   let filter;
+  let filtered = false;
   /** The `before` of each page that was turned to. */
   let pages = [];
   let shown = [];
@@ -68,7 +68,9 @@ export async function activity({ params, signal }) {
     shown = found.slice(0, PAGE_ROWS);
     showRows(shown);
     grid.hidden = footer.hidden = shown.length === 0;
-    none.hidden = shown.length > 0;
+    // A new org's trail already holds the change that made it.
+    const awaitsAgents = !filtered && !hasOlder && pages.length === 0 && shown.every(({ kind }) => kind === 'change');
+    none.hidden = shown.length > 0 && !awaitsAgents;
     newer.disabled = pages.length === 0;
     older.disabled = !hasOlder;
     fill(
@@ -85,13 +87,13 @@ export async function activity({ params, signal }) {
     const found = await records({ ...wanted, before: wantedPages.at(-1) });
     if (turn !== loads) return;
     [filter, pages, head] = [wanted, wantedPages, Math.max(newest, found[0]?.seq ?? 0)];
-    const filtered = Object.values(values()).some(Boolean);
+    filtered = Object.values(values()).some(Boolean);
     fill(
       none,
       filtered
         ? empty('No records match', 'Loosen a filter or pick a longer period.')
         : empty(
-            'Nothing has happened yet',
+            'No calls yet',
             'Start an agent through Toolgate, and each call appears here as it ends.',
             h('pre', 'toolgatectl run -- YOUR-AGENT'),
           ),
@@ -140,7 +142,7 @@ export async function activity({ params, signal }) {
       live,
     ),
     filters,
-    h('section.card.activity', { 'aria-label': 'Records' }, grid, none, footer),
+    h('section.card.activity', { 'aria-label': 'Records' }, none, grid, footer),
   ];
 }
 

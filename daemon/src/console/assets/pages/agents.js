@@ -34,10 +34,7 @@ export async function agents() {
   });
   await list.reload();
   return [
-    pageHeader(
-      'Agents',
-      `The programs that call tools in ${app.org}. Freezing one refuses all that it sends until you thaw it.`,
-    ),
+    pageHeader('Agents', 'The programs that call tools. Freezing one refuses all that it sends until you thaw it.'),
     list.element,
   ];
 }

@@ -1,7 +1,7 @@
 // Human in the loop: the calls that an `ask` rule holds.
 
 import { get, post, send } from '../api.js';
-import { app, href, inOrg, needsWrite } from '../app.js';
+import { href, inOrg, needsWrite } from '../app.js';
 import { pretty, withArguments } from '../json.js';
 import { formDialog } from '../ui/dialog.js';
 import { code, fill, h, keyedList, whenChanged } from '../ui/dom.js';
@@ -57,7 +57,7 @@ export async function approvals({ signal }) {
 
   await refresh();
   poll(signal, 1000, refresh);
-  const summary = `Calls in ${app.org} that wait for an admin, oldest first. Call blocking still checks whatever you approve.`;
+  const summary = 'Calls that wait for an admin, oldest first. Call blocking still checks whatever you approve.';
   return [pageHeader('Human in the loop', summary), queue, more, none];
 }
 

@@ -23,13 +23,15 @@ export function testArea(title, explanation, config, firstSurface) {
   async function run() {
     clear();
     const asked = edits;
+    const tried = config();
     const body = withArguments(
-      { config: config(), toolName: tool.value, surface: surface.value },
+      { config: tried, toolName: tool.value, surface: surface.value },
       args.value.trim() || '{}',
     );
     const { blocked, match } = (await send('POST', '/api/tool-guard/test', body)).data;
     if (asked !== edits) return;
-    if (!blocked) return fill(result, h('p.row', badge('allow', 'Not blocked'), 'No rule matched this call.'));
+    const why = tried.enabled ? 'No rule matched this call on this surface.' : 'Call blocking is off in this list.';
+    if (!blocked) return fill(result, h('p.row', badge('allow', 'Not blocked'), why));
     fill(
       result,
       facts({

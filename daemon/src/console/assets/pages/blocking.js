@@ -11,7 +11,7 @@ import { testArea } from './blocking-test.js';
 
 const ROUTE = '/api/tool-guard';
 const LIMITS =
-  'Rules match text in a tool’s name and arguments. They cannot tell who owns an IP address, a DNS alias or a redirect, and they may block a harmless mention. A saved rule does not cancel calls that have already left.';
+  'Rules match text in a tool’s name and arguments. They cannot see through an IP address, a DNS alias, a redirect, a file’s contents or obfuscation, and they may block a harmless mention. A terminal is outside their reach, and so are an agent’s local tools unless a rule applies to Model. A saved rule does not cancel calls that have already left. Keep a human in the loop for risky tools.';
 
 /** `{ draft, saved, etag }`. It outlives the page, so a look at another page loses nothing. */
 let work = null;

@@ -33,7 +33,7 @@ export function explainCard() {
     const { action, reason, names, matches, mode } = await post(inOrg('explain'), question);
     fill(answer, [
       h('p.row', badge(action), h('span', reason)),
-      h('p.row.muted', 'Rules see it as', names.map(code)),
+      h('p.row.names', h('span.muted', 'Rules see it as'), names.map(code)),
       mode === 'monitor' &&
         action !== 'allow' &&
         notice('info', 'This org is in monitor mode, so the call would be recorded and still run.'),

@@ -47,7 +47,7 @@ export async function overview({ params, signal }) {
   await refresh();
   // Each answer costs the daemon a pass over the period's trail.
   poll(signal, 30_000, async () => figures.contains(document.activeElement) || refresh());
-  return [pageHeader('Overview', `Tool calls by the agents of ${app.org}.`, period), mode, figures];
+  return [pageHeader('Overview', `Tool calls in the org “${app.org}”.`, period), mode, figures];
 }
 
 function modeBar(mode, refresh) {

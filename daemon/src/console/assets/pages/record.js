@@ -18,7 +18,8 @@ export const outcome = (record) => [
 
 export function what(record) {
   if (record.kind === 'call') return code(record.tool);
-  if (record.kind === 'change') return record.operation;
+  if (record.kind === 'change')
+    return [record.operation, ' ', h('span.muted', record.changes?.map(({ name }) => name).join(', '))];
   if (record.kind === 'gap') return `${plural(record.lost ?? 0, 'record')} could not be written`;
   return [h('span.muted', `${record.method ?? KINDS[record.kind]} `), code(`${record.host ?? ''}${record.path ?? ''}`)];
 }
@@ -40,7 +41,7 @@ export function recordDialog(record) {
     Host: optional(record.host && [record.host, record.port].filter(Boolean).join(':')),
     'HTTP status': record.http_status,
     Duration: record.duration_ms !== undefined && `${number(record.duration_ms)} ms`,
-    'Rules saw': record.names && h('span.row', record.names.map(code)),
+    'Rules saw': record.names && h('span.row.names', record.names.map(code)),
     Arguments:
       'arguments' in record
         ? block(record.arguments)

@@ -22,7 +22,11 @@ export function stack(counts, dimension, most) {
 /** A round number that is no less than `value` and divides into four whole steps. */
 function axisTop(value) {
   const unit = 10 ** Math.max(0, Math.floor(Math.log10(value / 4)));
-  return 4 * unit * [1, 2, 3, 4, 5, 6, 8, 10].find((step) => 4 * step * unit >= value);
+  return (
+    4 *
+    unit *
+    [1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10].find((step) => Number.isInteger(step * unit) && 4 * step * unit >= value)
+  );
 }
 
 export function chart({ series, bucket_seconds }) {
