@@ -36,6 +36,9 @@ export async function mcpServer(address = '127.0.0.1') {
   await once(server.listen(0, address), 'listening');
   return Object.assign(mock, {
     url: `http://${address}:${server.address().port}/mcp`,
-    stop: () => server.close().closeAllConnections(),
+    stop() {
+      server.close();
+      server.closeAllConnections();
+    },
   });
 }
