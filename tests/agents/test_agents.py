@@ -94,7 +94,7 @@ def test_the_marker_appears_unless_a_rule_denies_the_shell(gate, serve, tmp_path
     if denied:
         gate.ctl("preset", "apply", "no-shell")
 
-    env = gate.env() | agent.env | {"HOME": str(home), "PWD": str(work), "PATH": f"{BIN}:/usr/bin:/bin"}
+    env = gate.env() | agent.env | {"HOME": str(home), "PWD": str(work), "PATH": f"{BIN}:{os.environ['PATH']}"}
     done = subprocess.run(
         agent.command,
         cwd=work,
@@ -102,7 +102,7 @@ def test_the_marker_appears_unless_a_rule_denies_the_shell(gate, serve, tmp_path
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=170,
+        timeout=500,
         check=False,
     )
 

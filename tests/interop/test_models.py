@@ -93,23 +93,17 @@ class TestWhileACallIsHeld:
         assert kinds[-1] == "response.completed"
 
 
-def test_a_stream_that_is_cut_inside_a_call_raises(behind_gate, model):
+# The others send a call whole, or in base64.
+@pytest.mark.parametrize(
+    "sdk",
+    ["chat", "responses", "anthropic", "interactions", "converse", "node-chat", "node-responses", "node-anthropic"],
+)
+def test_a_stream_that_is_cut_inside_a_call_raises(behind_gate, model, sdk):
     behind_gate.deny("wipe")
     model.say(Answer("Let me see.", [Call("read", {"path": "aaaaaa@"})]))
     model.stop_at = b"@"
-    # The others send a call whole, or in base64.
-    for sdk in [
-        "chat",
-        "responses",
-        "anthropic",
-        "interactions",
-        "converse",
-        "node-chat",
-        "node-responses",
-        "node-anthropic",
-    ]:
-        with pytest.raises(Exception, match="in the middle of a tool call"):
-            sdks.STREAMING[f"{sdk}-stream"](model.url)
+    with pytest.raises(Exception, match="in the middle of a tool call"):
+        sdks.STREAMING[f"{sdk}-stream"](model.url)
 
 
 def test_one_rule_stops_an_agents_spelling_of_an_mcp_tool(behind_gate, model):
@@ -177,6 +171,25 @@ def test_a_remote_mcp_server_loses_its_denied_tools(behind_gate, model):
     client = sdks.openai_client(model.url)
     client.responses.create(model="m", input="Go on.", tools=[server | {"allowed_tools": ["delete_repo", "get_repo"]}])
     assert model.requests[-1]["tools"] == [server | {"allowed_tools": ["get_repo"]}]
+
+
+@pytest.mark.parametrize(
+    ("denied", "allowed", "stays"),
+    [
+        ("mcp:github:delete_*", None, False),
+        ("remote_mcp", None, False),
+        ("delete_*", None, True),
+        ("*", "mcp:github:*", False),
+        ("*", "mcp:localhost:*", True),
+    ],
+)
+def test_a_remote_mcp_server_with_no_tool_list_stays_or_goes_whole(behind_gate, model, denied, allowed, stays):
+    behind_gate.deny(denied)
+    if allowed:
+        behind_gate.ctl("policy", "add", "exception", "--allow", allowed)
+    server = {"type": "mcp", "server_label": "github", "server_url": f"{model.url}/mcp"}
+    sdks.openai_client(model.url).responses.create(model="m", input="Go on.", tools=[server])
+    assert model.requests[-1]["tools"] == ([server] if stays else [])
 
 
 def test_a_signed_request_with_a_denied_hosted_tool_is_refused(behind_gate, model):

@@ -25,7 +25,9 @@ def test_monitor_suggest_replay_apply_enforce(gate, real_server):
 
     draft.write_text(gate.ctl_text("suggest"))
     replay = gate.ctl("replay", draft)
-    assert (replay["calls"], replay["changed"], replay["unjudged"]) == (1, 0, 0)
+    assert (replay["calls"], replay["changed"], replay["unjudged"]) == (1, 1, 0)
+    [change] = replay["changes"]
+    assert (change["tool"], change["before"], change["after"]) == ("mcp:notes:read", "deny", "allow")
     gate.ctl("apply", draft)
     gate.ctl("mode", "enforce")
 

@@ -147,20 +147,27 @@ def gemini(url: str, stream: bool) -> Reading:
     return Reading(text, [Call(part.function_call.name, part.function_call.args) for part in calls])
 
 
+def raise_if_error(event: Any) -> Any:
+    """The Interactions SDK hands an error to its caller as one more event."""
+    if event.event_type == "error":
+        raise RuntimeError(event.error.message)
+    return event
+
+
 def interactions(url: str, stream: bool) -> Reading:
     client = gemini_client(url)
     answer: Any = client.interactions.create(model="m", input="Go on.", stream=stream)
     if stream:
-        *events, last = answer
+        *events, last = map(raise_if_error, answer)
         answer = last.interaction
         starts = [event for event in events if event.event_type == "step.start"]
         assert [(start.index, start.step.type) for start in starts] == list(
             enumerate(step.type for step in answer.steps)
         )
-        streamed = "".join(
-            event.delta.arguments for event in events if hasattr(getattr(event, "delta", 0), "arguments")
-        )
-        assert streamed == "".join(json.dumps(step.arguments) for step in answer.steps if step.type == "function_call")
+        for index, step in enumerate(answer.steps):
+            if step.type == "function_call":
+                deltas = [event.delta for event in events if event.event_type == "step.delta" and event.index == index]
+                assert json.loads("".join(delta.arguments for delta in deltas)) == step.arguments
     text = "".join(step.content[0].text for step in answer.steps if step.type == "model_output")
     calls = [Call(step.name, step.arguments) for step in answer.steps if step.type == "function_call"]
     return Reading(text, calls, {"requires_action": True, "completed": False}[answer.status])
