@@ -3,24 +3,13 @@
 use crate::{config::Config, daemon::Addresses, identity::Peer};
 use anyhow::{Context, Result, bail, ensure};
 use listenfd::ListenFd;
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::{env, fs, path::Path};
 
 const BACKLOG: i32 = 4096;
-
-pub struct Inherited {
-    names: String,
-    sockets: ListenFd,
-}
-
-impl Inherited {
-    pub fn from_systemd() -> Self {
-        Self { names: env::var("LISTEN_FDNAMES").unwrap_or_default(), sockets: ListenFd::from_env() }
-    }
-}
 
 #[derive(Default)]
 pub struct Listeners {
@@ -32,9 +21,8 @@ pub struct Listeners {
 }
 
 impl Listeners {
-    pub fn open(config: &Config, inherited: Inherited) -> Result<(Self, Addresses)> {
-        let mut listeners = Self::inherit(inherited).context("socket activation")?;
-        let Self { proxy, control, console, metrics } = &mut listeners;
+    pub fn bind_the_rest(&mut self, config: &Config) -> Result<Addresses> {
+        let Self { proxy, control, console, metrics } = self;
         if proxy.iter().all(|(_, agent)| agent.is_some()) {
             proxy.push((bind("proxy", config.proxy.listen)?, None));
         }
@@ -59,10 +47,22 @@ impl Listeners {
         let (proxy, console, metrics) = (proxy[0].0.local_addr()?, console[0].local_addr()?, metrics[0].local_addr()?);
         let addresses = Addresses { proxy, console, metrics, socket, all };
         warn_of_overridden_keys(config, &addresses);
-        Ok((listeners, addresses))
+        Ok(addresses)
     }
 
-    fn inherit(Inherited { names, mut sockets }: Inherited) -> Result<Self> {
+    /// For a start that failed. While a connection waits, its client hangs and systemd starts us again and again.
+    pub fn hang_up_on_the_waiting(&self) {
+        let tcp = self.proxy.iter().map(|(listener, _)| listener).chain(&self.console).chain(&self.metrics);
+        for socket in tcp.map(SockRef::from).chain(self.control.iter().map(SockRef::from)) {
+            if socket.set_nonblocking(true).is_ok() {
+                (0..BACKLOG).map_while(|_| socket.accept().ok()).for_each(drop);
+            }
+        }
+    }
+
+    /// It changes the environment, so it comes before any thread.
+    pub fn from_systemd() -> Result<Self> {
+        let (names, mut sockets) = (env::var("LISTEN_FDNAMES").unwrap_or_default(), ListenFd::from_env());
         let (mut listeners, mut names) = (Self::default(), names.split(':'));
         for index in 0..sockets.len() {
             let name = names.next().unwrap_or_default();

@@ -56,13 +56,11 @@ fn check_config(file: Option<&Path>) -> Result<()> {
 }
 
 fn run(file: Option<PathBuf>) -> Result<()> {
-    // It changes the environment, so it comes before any thread.
-    let inherited = listeners::Inherited::from_systemd();
-    let config = Config::load(file.as_deref())?;
+    let mut listeners = Listeners::from_systemd().context("socket activation")?;
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
-    let (daemon, listeners) = start(config, file, inherited)?;
+    let daemon = start(file, &mut listeners).inspect_err(|_| listeners.hang_up_on_the_waiting())?;
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let served = runtime.block_on(serve(daemon.clone(), listeners));
     // Ending the tasks writes the records of the streams that the drain did not wait for.
@@ -71,7 +69,8 @@ fn run(file: Option<PathBuf>) -> Result<()> {
     served
 }
 
-fn start(config: Config, file: Option<PathBuf>, inherited: listeners::Inherited) -> Result<(Arc<Daemon>, Listeners)> {
+fn start(file: Option<PathBuf>, listeners: &mut Listeners) -> Result<Arc<Daemon>> {
+    let config = Config::load(file.as_deref())?;
     let dir = std::path::absolute(&config.state_dir).context("state_dir")?;
     // Agents read the CA bundle here. Whatever is secret has its own mode.
     let created = fs::DirBuilder::new().recursive(true).mode(0o755).create(&dir);
@@ -79,7 +78,7 @@ fn start(config: Config, file: Option<PathBuf>, inherited: listeners::Inherited)
     let audit = Audit::open(&dir.join("audit"), &config.audit)?;
     let state = Arc::new(State::open(&dir, audit.clone())?);
     let ca = Authority::open(&dir, &config.ca, &egress::system_roots())?;
-    let (listeners, addresses) = Listeners::open(&config, inherited)?;
+    let addresses = listeners.bind_the_rest(&config)?;
 
     let metrics = Arc::new(Metrics::new(audit.clone()));
     let budget = Budget::new(config::bytes(config.limits.memory), metrics.clone());
@@ -99,7 +98,7 @@ fn start(config: Config, file: Option<PathBuf>, inherited: listeners::Inherited)
         stopping: Default::default(),
         settings,
     };
-    Ok((Arc::new(daemon), listeners))
+    Ok(Arc::new(daemon))
 }
 
 fn settings(config: Config, ca: &Authority, addresses: &Addresses) -> Result<Settings> {
