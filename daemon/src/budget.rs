@@ -37,6 +37,14 @@ pub struct Holding {
 }
 
 impl Holding {
+    pub fn grow(&mut self, by: usize) -> Result<(), Refusal> {
+        self.resize(self.bytes.saturating_add(by))
+    }
+
+    pub fn shrink_by(&mut self, bytes: usize) {
+        let _ = self.resize(self.bytes.saturating_sub(bytes)); // Shrinking cannot fail.
+    }
+
     pub fn resize(&mut self, bytes: usize) -> Result<(), Refusal> {
         let Budget { limit, used, metrics } = &*self.budget;
         if bytes > self.bytes {
@@ -60,7 +68,7 @@ impl Holding {
 
 impl Drop for Holding {
     fn drop(&mut self) {
-        let _ = self.resize(0); // Shrinking cannot fail.
+        self.shrink_by(self.bytes);
     }
 }
 

@@ -114,7 +114,7 @@ pub async fn take(
         }
         if ended {
             let cost = budget::scan(held.content().len(), || json::cost_of_judging(held.content()));
-            held.holding.resize(held.raw.len() + held.decoded.as_ref().map_or(0, Vec::len) + cost)?;
+            held.holding.grow(cost)?;
             return Ok(Intake::Held(held));
         }
         if as_sent.is_harmless() && (decoder.is_none() || as_decoded.is_harmless()) {

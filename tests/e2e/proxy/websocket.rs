@@ -2,7 +2,8 @@
 
 use super::*;
 use futures_util::{SinkExt, StreamExt};
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, frame::coding::CloseCode};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, frame::Frame};
 use tokio_tungstenite::tungstenite::{Message, client::IntoClientRequest};
 use tokio_tungstenite::{WebSocketStream, accept_async, client_async};
 
@@ -62,6 +63,16 @@ async fn an_oversized_message_and_a_new_host_rule_close_the_socket_with_the_caus
     let (mut agent, _server) = pair(&gate.client()).await;
     add_host_rule(&gate, "closed", "deny", "localhost").await;
     assert!(next(&mut agent).await.to_text().unwrap().contains("host rule 'closed'"));
+}
+
+#[tokio::test]
+async fn a_message_counts_against_the_memory_budget_before_it_is_whole() {
+    let gate = Toolgate::with("limits.memory = '64 KiB'").await;
+    let (mut agent, _server) = pair(&gate.client()).await;
+    let unfinished = Frame::message(vec![b' '; 70_000], OpCode::Data(Data::Text), false);
+    agent.send(Message::Frame(unfinished)).await.unwrap();
+    assert!(next(&mut agent).await.to_text().unwrap().contains("[limits] memory"));
+    until("the memory to be given back", async || gate.metric("toolgate_buffered_bytes").await == 0.0).await;
 }
 
 #[tokio::test]

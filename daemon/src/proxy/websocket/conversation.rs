@@ -1,17 +1,14 @@
 //! WebSockets are relayed message by message, so that each can be judged as a body would be.
 
-use super::calls::{self, Judged};
-use super::exchange::{self, Exchange, Outgoing};
-use super::ledger::{Ledger, OpenCalls};
-use super::paced::FromUpstream;
-use super::{Body, headers, mcp::Watcher, model, pump::Filter, relay::relay, session::Session};
+use super::metered::{Meter, Metered};
+use crate::proxy::calls::{self, Judged};
+use crate::proxy::{exchange::Exchange, ledger::OpenCalls, mcp::Watcher, model, pump::Filter};
 use crate::budget::{self, Holding};
 use crate::{config, refusal::Refusal};
 use bytes::Bytes;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use http::{HeaderMap, HeaderValue, Response, StatusCode, Version, header, request::Parts};
-use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use std::{future::poll_fn, sync::Arc, time::Duration};
 use tokio::sync::{Mutex, mpsc};
@@ -21,7 +18,8 @@ use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig
 use tokio_tungstenite::tungstenite::{self, Message};
 use toolgate_api::ErrorType;
 use toolgate_wire::request::{self, Head, Reading};
-use toolgate_wire::{mcp, model::Api};
+use toolgate_wire::{json, mcp};
+use tokio::io::{Join, ReadHalf, WriteHalf};
 
 /// Read ahead of a call that waits for approval, so that pings are still answered.
 const READ_AHEAD: usize = 16;
@@ -29,8 +27,10 @@ const READ_BUFFER: usize = 16 << 10;
 const CLOSE_WITHIN: Duration = Duration::from_secs(2);
 /// A control frame holds 125 bytes, two of them the code.
 const MAX_CLOSE_REASON: usize = 123;
+const MAX_CONTROL_HEAD: usize = 6;
 
-type Socket = WebSocketStream<TokioIo<Upgraded>>;
+type Io = TokioIo<Upgraded>;
+type Socket = WebSocketStream<Join<Metered<ReadHalf<Io>>, WriteHalf<Io>>>;
 type Sink = Mutex<SplitSink<Socket, Message>>;
 type Inbox = mpsc::Receiver<(Message, Holding)>;
 
@@ -49,68 +49,8 @@ impl From<Refusal> for End {
     }
 }
 
-/// Any other upgrade is dropped from the request, which then goes on as plain HTTP.
-pub fn is_upgrade(head: &Parts) -> bool {
-    head.version == Version::HTTP_11 && headers::lists(&head.headers, header::UPGRADE, "websocket")
-}
-
-pub async fn open(exchange: Arc<Exchange>, session: &Session, mut ledger: Ledger, head: Parts) -> Response<Body> {
-    let (client, mut response) = match handshake(&exchange, &ledger, head).await {
-        Ok(opened) => opened,
-        Err(refusal) => return exchange.refuse(ledger, &refusal),
-    };
-    let server = hyper::upgrade::on(&mut response);
-    let (mut head, body) = response.into_parts();
-    ledger.note_head(head.status, &head.headers);
-    headers::strip_hop_by_hop(&mut head.headers);
-    if head.status != StatusCode::SWITCHING_PROTOCOLS {
-        let body = FromUpstream::new(body, exchange.settings.config.timeouts.upstream_idle);
-        return Response::from_parts(head, relay(exchange, ledger, body));
-    }
-    mark_upgrade(&mut head.headers);
-    session.upgrade_to(async move {
-        if let (Ok(client), Ok(server)) = (client.await, server.await) {
-            match Box::pin(converse(&exchange, client, server, ledger.request.is_tunnel())).await {
-                Some(refusal) => ledger.refuse(&refusal),
-                None => ledger.complete(),
-            }
-        }
-    });
-    Response::from_parts(head, Body::default())
-}
-
-async fn handshake(
-    exchange: &Exchange,
-    ledger: &Ledger,
-    mut head: Parts,
-) -> Result<(OnUpgrade, Response<hyper::body::Incoming>), Refusal> {
-    let client = head.extensions.remove::<OnUpgrade>();
-    let is_judged = exchange.model_api().is_none_or(Api::judges_websocket) || ledger.request.is_tunnel();
-    // 426 is what makes agents fall back to HTTP at once.
-    let client = client.filter(|_| is_judged).ok_or_else(|| {
-        let message = "Toolgate cannot check this API's WebSocket frames for tool calls. Use HTTP.";
-        Refusal::new(ErrorType::BadRequest, message).with_status(StatusCode::UPGRADE_REQUIRED)
-    })?;
-    headers::for_upstream(&mut head, &exchange.target, exchange.secure)?;
-    // With an extension such as compression, we could not read the frames.
-    head.headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
-    head.headers.remove(header::CONTENT_LENGTH);
-    mark_upgrade(&mut head.headers);
-    let response = exchange::send(exchange, &ledger.request, Outgoing::new(head, Body::default())).await?;
-    // An answer to a plain GET of a model's path could hold calls, and no WebSocket client wants one.
-    if response.status().is_success() && exchange.model_api().is_some() && !ledger.request.is_tunnel() {
-        return Err(Refusal::new(ErrorType::Upstream, format!("{} did not upgrade to a WebSocket", exchange.target)));
-    }
-    Ok((client, response))
-}
-
-fn mark_upgrade(headers: &mut HeaderMap) {
-    headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
-    headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
-}
-
 /// Returns the refusal, if that is what ended it.
-async fn converse(exchange: &Arc<Exchange>, client: Upgraded, server: Upgraded, is_tunnel: bool) -> Option<Refusal> {
+pub async fn converse(exchange: &Arc<Exchange>, client: Upgraded, server: Upgraded, is_tunnel: bool) -> Option<Refusal> {
     let withdrawn = exchange.daemon().gate.withdrawn(&exchange.caller, &exchange.target, is_tunnel);
     let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
     if is_tunnel {
@@ -119,10 +59,8 @@ async fn converse(exchange: &Arc<Exchange>, client: Upgraded, server: Upgraded, 
             refusal = withdrawn => Some(refusal),
         };
     }
-    let limit = Some(config::bytes(exchange.settings.config.limits.json_body));
-    let limits = WebSocketConfig::default().read_buffer_size(READ_BUFFER).max_message_size(limit).max_frame_size(limit);
-    let (to_client, from_client) = Socket::from_raw_socket(client, Role::Server, Some(limits)).await.split();
-    let (to_server, from_server) = Socket::from_raw_socket(server, Role::Client, Some(limits)).await.split();
+    let (to_client, from_client) = open(exchange, client, Role::Server).await;
+    let (to_server, from_server) = open(exchange, server, Role::Client).await;
     let relay =
         Relay { exchange, to_client: to_client.into(), to_server: to_server.into(), open: OpenCalls::default() };
     let ((sent, outbox), (received, inbox)) = (mpsc::channel(READ_AHEAD), mpsc::channel(READ_AHEAD));
@@ -152,6 +90,15 @@ async fn converse(exchange: &Arc<Exchange>, client: Upgraded, server: Upgraded, 
     refusal
 }
 
+async fn open(exchange: &Exchange, io: Io, role: Role) -> (SplitSink<Socket, Message>, (SplitStream<Socket>, Meter)) {
+    let limit = Some(config::bytes(exchange.settings.config.limits.json_body));
+    let limits = WebSocketConfig::default().read_buffer_size(READ_BUFFER).max_message_size(limit).max_frame_size(limit);
+    let (meter, (read, write)) = (Meter::new(exchange.daemon().budget.holding().into()), tokio::io::split(io));
+    let io = tokio::io::join(Metered { read, meter: meter.clone() }, write);
+    let (sink, stream) = Socket::from_raw_socket(io, role, Some(limits)).await.split();
+    (sink, (stream, meter))
+}
+
 struct Relay<'a> {
     exchange: &'a Arc<Exchange>,
     to_client: Sink,
@@ -163,7 +110,7 @@ impl Relay<'_> {
     /// Reads one side while `judge` works off what was read.
     async fn direction(
         &self,
-        mut from: SplitStream<Socket>,
+        (mut from, meter): (SplitStream<Socket>, Meter),
         queue: mpsc::Sender<(Message, Holding)>,
         judge: impl Future<Output = Result<(), End>>,
     ) -> End {
@@ -171,17 +118,29 @@ impl Relay<'_> {
             loop {
                 let message = match from.next().await {
                     Some(Ok(close @ Message::Close(_))) => return End::Closed(close),
-                    // Each side's pings are answered here, so a pong has done its work.
-                    Some(Ok(Message::Pong(_))) => continue,
                     Some(Ok(message)) => message,
                     Some(Err(tungstenite::Error::Capacity(_))) => {
                         let what = "A WebSocket message is too large";
                         return Refusal::past_limit(ErrorType::TooLarge, what, "limits.json_body").into();
                     }
+                    Some(Err(tungstenite::Error::Io(error))) => {
+                        return error.downcast().map_or(End::Dropped, End::Refused);
+                    }
                     Some(Err(_)) | None => return End::Dropped,
                 };
+                // A ping or pong may come in the middle of a message.
+                let content = content_of(&message).map(|(content, _)| content);
+                match &content {
+                    Some(_) => meter.lock().shrink_by(usize::MAX),
+                    None => meter.lock().shrink_by(message.len() + MAX_CONTROL_HEAD),
+                }
+                // Each side's pings are answered here, so a pong has done its work.
+                if message.is_pong() {
+                    continue;
+                }
+                let cost = content.map_or(0, |content| budget::scan(content.len(), || json::cost_of_judging(&content)));
                 let mut holding = self.exchange.daemon().budget.holding();
-                if let Err(refusal) = holding.resize(message.len()) {
+                if let Err(refusal) = holding.grow(message.len() + cost) {
                     return refusal.into();
                 }
                 let _ = queue.send((message, holding)).await;
@@ -209,7 +168,7 @@ impl Relay<'_> {
             }
             let reading = budget::scan(content.len(), || request::read(&Head::default(), &content));
             if let Reading::Calls(mut found) =
-                reading.map_err(|why| Refusal::new(ErrorType::BadRequest, why.to_string()))?
+                reading.map_err(Refusal::unreadable)?
             {
                 match calls::judge(self.exchange, &mut found, calls::server_name(self.exchange, None), false).await {
                     Judged::Permitted { permits, verdicts } => {
