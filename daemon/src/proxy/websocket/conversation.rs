@@ -1,9 +1,9 @@
 //! WebSockets are relayed message by message, so that each can be judged as a body would be.
 
 use super::metered::{Meter, Metered};
+use crate::budget::{self, Holding};
 use crate::proxy::calls::{self, Judged};
 use crate::proxy::{exchange::Exchange, ledger::OpenCalls, mcp::Watcher, model, pump::Filter};
-use crate::budget::{self, Holding};
 use crate::{config, refusal::Refusal};
 use bytes::Bytes;
 use futures_util::stream::{SplitSink, SplitStream};
@@ -11,6 +11,7 @@ use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use std::{future::poll_fn, sync::Arc, time::Duration};
+use tokio::io::{Join, ReadHalf, WriteHalf};
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
@@ -19,7 +20,6 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use toolgate_api::ErrorType;
 use toolgate_wire::request::{self, Head, Reading};
 use toolgate_wire::{json, mcp};
-use tokio::io::{Join, ReadHalf, WriteHalf};
 
 /// Read ahead of a call that waits for approval, so that pings are still answered.
 const READ_AHEAD: usize = 16;
@@ -50,7 +50,12 @@ impl From<Refusal> for End {
 }
 
 /// Returns the refusal, if that is what ended it.
-pub async fn converse(exchange: &Arc<Exchange>, client: Upgraded, server: Upgraded, is_tunnel: bool) -> Option<Refusal> {
+pub async fn converse(
+    exchange: &Arc<Exchange>,
+    client: Upgraded,
+    server: Upgraded,
+    is_tunnel: bool,
+) -> Option<Refusal> {
     let withdrawn = exchange.daemon().gate.withdrawn(&exchange.caller, &exchange.target, is_tunnel);
     let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
     if is_tunnel {
@@ -167,9 +172,7 @@ impl Relay<'_> {
                 content = edited.into();
             }
             let reading = budget::scan(content.len(), || request::read(&Head::default(), &content));
-            if let Reading::Calls(mut found) =
-                reading.map_err(Refusal::unreadable)?
-            {
+            if let Reading::Calls(mut found) = reading.map_err(Refusal::unreadable)? {
                 match calls::judge(self.exchange, &mut found, calls::server_name(self.exchange, None), false).await {
                     Judged::Permitted { permits, verdicts } => {
                         content = found.edited(&content, &verdicts).map_or(content, Into::into);
