@@ -24,7 +24,10 @@ GUARD_PATTERNS = [
 
 def ctl(proxy: Proxy, *words: object) -> Any:
     command = ["toolgatectl", "--json", f"--socket={proxy.home}/control.sock", *map(str, words)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    ran = subprocess.run(command, capture_output=True, text=True, check=False)
+    if ran.returncode != 0:
+        raise RuntimeError(ran.stderr)
+    return json.loads(ran.stdout)
 
 
 def policy(n: int) -> dict[str, str]:
