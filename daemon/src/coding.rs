@@ -8,20 +8,19 @@ use std::task::{Context, Poll, Waker};
 use std::{collections::VecDeque, io, pin::Pin, sync::Arc};
 use tokio::io::{AsyncRead, BufReader, ReadBuf};
 
-/// The most that one `next` yields, however well the input was compressed.
+/// The most that one `next_piece` yields, however well the input was compressed.
 const PIECE: usize = 32 << 10;
-const MAX_LAYERS: usize = 2;
 
 type Reader = Pin<Box<dyn AsyncRead + Send + Sync>>;
 
-/// Bytes go in by `push`, and come out by `next` in pieces of bounded size.
+/// Bytes go in by `push`, and come out by `next_piece` in pieces of bounded size.
 pub struct Decoder {
     input: Input,
     reader: Reader,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("its Content-Encoding, {0:?}, cannot be read: use at most two of gzip, deflate, br and zstd, or none")]
+#[error("its Content-Encoding, {0:?}, cannot be read: use one of gzip, deflate, br and zstd, or none")]
 pub struct UnknownCoding(String);
 
 impl Decoder {
@@ -35,14 +34,14 @@ impl Decoder {
         let list = list.to_ascii_lowercase();
         // aws-chunked frames an upload to S3 and hides nothing. Some servers put a charset here.
         let is_coding = |name: &&str| !matches!(*name, "" | "identity" | "none" | "aws-chunked" | "utf-8");
-        let codings: Vec<&str> = list.rsplit(',').map(str::trim).filter(is_coding).collect();
-        if codings.is_empty() {
-            return Ok(None);
-        }
+        let codings: Vec<&str> = list.split(',').map(str::trim).filter(is_coding).collect();
         let input = Input::default();
-        let reader = (codings.len() <= MAX_LAYERS)
-            .then(|| codings.iter().try_fold(Box::pin(input.clone()) as Reader, |inner, name| layer(name, inner)))
-            .flatten();
+        let reader = match codings[..] {
+            [] => return Ok(None),
+            [coding] => decoding(coding, input.clone()),
+            // Between two layers, a small body could grow without bound and never yield a byte to count.
+            _ => None,
+        };
         reader.map(|reader| Some(Self { input, reader })).ok_or(UnknownCoding(list))
     }
 
@@ -52,7 +51,7 @@ impl Decoder {
         }
     }
 
-    /// No more input will come, so `next` fails if it was cut short.
+    /// No more input will come, so `next_piece` fails if it was cut short.
     pub fn end(&mut self) {
         self.input.0.lock().ended = true;
     }
@@ -68,7 +67,7 @@ impl Decoder {
     }
 }
 
-fn layer(coding: &str, inner: Reader) -> Option<Reader> {
+fn decoding(coding: &str, inner: Input) -> Option<Reader> {
     // Whatever follows the first member is decoded too, or a peer could read what we did not.
     macro_rules! every_member {
         ($decoder:expr) => {{
@@ -161,16 +160,14 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn layers_and_further_members_are_decoded() {
-        let twice = encode("br", &encode("gzip", b"ab").await).await;
-        assert_eq!(decode("GZIP, br", &twice, 3).unwrap(), b"ab");
+    async fn further_members_are_decoded() {
         let members = [encode("gzip", b"a").await, encode("gzip", b"b").await].concat();
-        assert_eq!(decode("gzip", &members, 5).unwrap(), b"ab");
+        assert_eq!(decode("GZIP", &members, 5).unwrap(), b"ab");
     }
 
     #[test]
     fn an_unknown_coding_is_no_identity() {
         assert!(decoder("identity").unwrap().is_none());
-        assert!(decoder("compress").is_err() && decoder("gzip, gzip, gzip").is_err());
+        assert!(decoder("compress").is_err() && decoder("gzip, gzip").is_err());
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::config::{self, Config};
 use crate::{audit::Audit, budget::Budget, ca::Authority, console::Logins, egress::Egress, gate::Gate};
-use crate::{identity, metrics::Metrics, state::State, tools::Tools};
+use crate::{identity, metrics::Metrics, proxy::LegacyStreams, state::State, tools::Tools};
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
@@ -17,6 +17,7 @@ pub struct Daemon {
     pub budget: Arc<Budget>,
     pub logins: Logins,
     pub tools: Tools,
+    pub legacy_streams: LegacyStreams,
     pub addresses: Addresses,
     pub config_file: Option<PathBuf>,
     pub started_at: Timestamp,

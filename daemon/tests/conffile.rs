@@ -1,4 +1,5 @@
 //! The packaged config shows every key that the daemon knows, in a form that it accepts.
+#![cfg(test)]
 
 use std::{collections::BTreeSet, process::Command};
 

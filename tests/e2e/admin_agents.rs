@@ -95,3 +95,13 @@ async fn a_removed_org_leaves_nothing_to_the_next_of_its_name() {
     assert!(!is_served(&gate, &bot).await);
     gate.admin("POST", &format!("{ORG}/agents"), json!({"id": "b", "uid": 54321})).await.expect(201, "");
 }
+
+#[tokio::test]
+async fn an_org_with_agents_is_removed_only_by_force() {
+    let gate = Toolgate::start().await;
+    gate.ctl(&["org", "add", "lab"]).await.ok();
+    gate.ctl(&["--org", "lab", "agent", "add", "bot"]).await.ok();
+    gate.ctl(&["org", "remove", "lab"]).await.fails(1, "--force");
+    gate.ctl(&["org", "remove", "lab", "--force"]).await.ok();
+    assert!(!gate.ctl(&["org", "list"]).await.ok().contains("lab"));
+}

@@ -1,3 +1,6 @@
+//! The real binaries, with real sockets, on loopback.
+#![cfg(test)]
+
 mod admin_access;
 mod admin_agents;
 mod admin_api;

@@ -91,15 +91,12 @@ async fn page(cx: &Context, query: &AuditQuery) -> Result<Vec<Record>> {
 async fn newest(cx: &Context, mut query: AuditQuery, limit: usize) -> Result<Vec<Record>> {
     let mut records: Vec<Record> = Vec::new();
     while records.len() < limit {
-        let wanted = PAGE.min(limit - records.len());
-        query.limit = Some(wanted);
+        query.limit = Some(PAGE.min(limit - records.len()));
+        // A page of large records may be short without being the last.
         let found = page(cx, &query).await?;
-        let is_last = found.len() < wanted;
-        query.before = found.last().map(|record| record.seq);
+        let Some(oldest) = found.last() else { break };
+        query.before = Some(oldest.seq);
         records.extend(found);
-        if is_last {
-            break;
-        }
     }
     Ok(records)
 }

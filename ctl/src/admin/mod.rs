@@ -23,6 +23,10 @@ use toolgate_api::{ANONYMOUS_AGENT, Agent, EVERY_AGENT};
 
 async fn remove(cx: &Context, collection: &Route, noun: &str, name: &str) -> Result<()> {
     cx.client.delete(&collection.join(name)).await?;
+    show_removed(cx, noun, name)
+}
+
+fn show_removed(cx: &Context, noun: &str, name: &str) -> Result<()> {
     cx.out.show(&serde_json::json!({ "removed": name }), |_| format!("Removed {noun} {name}."))
 }
 

@@ -3,7 +3,7 @@
 use super::status::describe_mode;
 use crate::{cli::Context, client::Route, output::time};
 use anyhow::Result;
-use toolgate_api::{Mode, ModeSetting, NewOrg, Org};
+use toolgate_api::{Mode, ModeSetting, NewOrg, Org, RemoveOrg};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -12,7 +12,12 @@ pub enum Command {
     /// List the orgs
     List,
     /// Remove an org
-    Remove { name: String },
+    Remove {
+        name: String,
+        /// Remove its agents with it
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 impl Command {
@@ -28,7 +33,10 @@ impl Command {
                 ["NAME", "MODE", "AGENTS", "POLICIES", "CREATED"],
                 |org| cells![org.name, org.mode, org.agents, org.policies, time(org.created_at)],
             ),
-            Self::Remove { name } => super::remove(cx, &orgs, "org", &name).await,
+            Self::Remove { name, force } => {
+                cx.client.delete(&orgs.join(&name).query(&RemoveOrg { force })?).await?;
+                super::show_removed(cx, "org", &name)
+            }
         }
     }
 }

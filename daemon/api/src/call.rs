@@ -76,6 +76,21 @@ impl Callee {
         }
     }
 
+    /// Every text in it.
+    pub fn names_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let names = match self {
+            Self::Mcp { tool, host, server } => [Some(tool), host.as_mut(), server.as_mut(), None],
+            Self::Builtin { tool, method } => [Some(tool), method.as_mut(), None, None],
+            Self::A2a { host, peer } => [host.as_mut(), peer.as_mut(), None, None],
+            Self::Model { name, namespace, .. } => [Some(name), namespace.as_mut(), None, None],
+            Self::Hosted { name, declared } => [Some(name), Some(declared), None, None],
+            Self::HostedMcp { label, host, server, tool } => {
+                [Some(label), host.as_mut(), server.as_mut(), tool.as_mut()]
+            }
+        };
+        names.into_iter().flatten()
+    }
+
     /// The `tool` of the call's audit record.
     pub fn audit_name(&self) -> String {
         match self {

@@ -104,18 +104,7 @@ pub fn bound(event: &mut Event, keep_arguments: bool) {
     let names = [&mut event.agent, &mut event.task, &mut event.tool, &mut event.host, &mut event.method];
     names.into_iter().flatten().chain(&mut event.names).for_each(|name| cut(name, MAX_NAME));
     [&mut event.reason, &mut event.path].into_iter().flatten().for_each(|text| cut(text, MAX_TEXT));
-    let parts = match &mut event.callee {
-        Some(Callee::Mcp { tool, host, server }) => [Some(tool), host.as_mut(), server.as_mut(), None],
-        Some(Callee::Builtin { tool, method }) => [Some(tool), method.as_mut(), None, None],
-        Some(Callee::A2a { host, peer }) => [host.as_mut(), peer.as_mut(), None, None],
-        Some(Callee::Model { name, namespace, .. }) => [Some(name), namespace.as_mut(), None, None],
-        Some(Callee::Hosted { name, declared }) => [Some(name), Some(declared), None, None],
-        Some(Callee::HostedMcp { label, host, server, tool }) => {
-            [Some(label), host.as_mut(), server.as_mut(), tool.as_mut()]
-        }
-        None => Default::default(),
-    };
-    parts.into_iter().flatten().for_each(|name| cut(name, MAX_NAME));
+    event.callee.iter_mut().flat_map(Callee::names_mut).for_each(|name| cut(name, MAX_NAME));
 
     let small = event.arguments_bytes.is_none_or(|bytes| bytes <= MAX_ARGUMENTS_BYTES);
     event.arguments.take_if(|arguments| !(keep_arguments && small && within(arguments, MAX_ARGUMENTS_DEPTH)));

@@ -1,7 +1,8 @@
 //! Who a request on the console's port comes from: an admin token or a session, never the fact that it is local.
 
+use super::assets;
 use super::logins::Grant;
-use super::{assets, refusal};
+use crate::control::error_reply;
 use crate::daemon::Daemon;
 use crate::token::TokenHash;
 use axum::extract::{Query, Request, State};
@@ -22,7 +23,7 @@ const COOKIE_ATTRIBUTES: &str = "Path=/; HttpOnly; SameSite=Strict";
 pub async fn authenticate(State(daemon): State<Arc<Daemon>>, mut request: Request, next: Next) -> Response {
     let Some(grant) = grant_of(&daemon, request.headers()) else {
         let advice = "this needs an admin token as Bearer (toolgatectl token add) or a login (toolgatectl console)";
-        return ([(WWW_AUTHENTICATE, "Bearer")], refusal(StatusCode::UNAUTHORIZED, advice)).into_response();
+        return ([(WWW_AUTHENTICATE, "Bearer")], error_reply(StatusCode::UNAUTHORIZED, advice)).into_response();
     };
     request.extensions_mut().insert(grant.admin.clone());
     request.extensions_mut().insert(grant);
@@ -67,7 +68,7 @@ pub struct Link {
 pub async fn login(State(daemon): State<Arc<Daemon>>, Query(link): Query<Link>, headers: HeaderMap) -> Response {
     // A browser fetches a pasted address ahead of time, and may throw the answer away.
     if headers.contains_key("sec-purpose") {
-        return refusal(StatusCode::SERVICE_UNAVAILABLE, "a login link cannot be prefetched");
+        return error_reply(StatusCode::SERVICE_UNAVAILABLE, "a login link cannot be prefetched");
     }
     let now = Timestamp::now();
     let Some(grant) = daemon.logins.redeem(&link.code, now).filter(|grant| token_stands(&daemon, grant)) else {

@@ -1,6 +1,6 @@
 //! The console's files, built into the daemon.
 
-use super::refusal;
+use crate::control::error_reply;
 use axum::response::{Html, IntoResponse, Response};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
@@ -57,7 +57,7 @@ pub fn page(session_key: &str) -> Html<String> {
 
 pub fn file(path: &str) -> Response {
     let Some((_, content)) = FILES.iter().find(|(name, _)| *name == path) else {
-        return refusal(StatusCode::NOT_FOUND, "the console has no such file");
+        return error_reply(StatusCode::NOT_FOUND, "the console has no such file");
     };
     let content_type = match path.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",

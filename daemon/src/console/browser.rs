@@ -1,6 +1,6 @@
 //! What keeps other web pages away from the console, those on other ports of this host included.
 
-use super::refusal;
+use crate::control::error_reply;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
@@ -28,7 +28,7 @@ const HEADERS: [(&str, &str); 7] = [
 pub async fn protect(State(listener): State<IpAddr>, request: Request, next: Next) -> Response {
     let mut response = match check(listener, request.uri().path(), request.headers()) {
         Ok(()) => next.run(request).await,
-        Err(why) => refusal(StatusCode::FORBIDDEN, why),
+        Err(why) => error_reply(StatusCode::FORBIDDEN, why),
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -9,14 +9,12 @@ pub use logins::Logins;
 
 use crate::control;
 use crate::daemon::Daemon;
+use axum::Router;
 use axum::extract::Path;
 use axum::middleware::from_fn_with_state;
-use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use http::StatusCode;
 use std::sync::Arc;
-use toolgate_api::AdminError;
 
 pub fn router(daemon: Arc<Daemon>) -> Router {
     let signed_in = Router::new()
@@ -33,8 +31,4 @@ pub fn router(daemon: Arc<Daemon>) -> Router {
         .fallback_service(signed_in)
         .layer(from_fn_with_state(daemon.addresses.console.ip(), browser::protect))
         .with_state(daemon)
-}
-
-fn refusal(status: StatusCode, error: &str) -> Response {
-    (status, Json(AdminError { error: error.into() })).into_response()
 }

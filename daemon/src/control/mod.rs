@@ -22,6 +22,7 @@ mod tokens;
 mod trail;
 
 pub use peer::Peer;
+pub use reply::error as error_reply;
 
 use crate::daemon::Daemon;
 use axum::{Router, middleware::from_fn_with_state};

@@ -24,6 +24,9 @@ use toolgate_api::{Action, Agent, Callee, ErrorType, Event, GuardMatch, Hints, M
 use toolgate_policy::{HostPort, Limit};
 use vouchers::Paid;
 
+/// A permit keeps its names for as long as the call runs, outside the memory budget.
+const MAX_NAME: usize = 1024;
+
 /// A tool call, wherever it was found.
 pub struct Call {
     pub callee: Callee,
@@ -72,7 +75,8 @@ impl Gate {
 
     /// For an answer that passes unheld: its calls are recorded under the rules that let it pass.
     pub async fn judge_under(&self, snapshot: Arc<Snapshot>, caller: &Caller, call: Call) -> Result<Permit, Refusal> {
-        let Call { callee, arguments, target, path } = call;
+        let Call { mut callee, arguments, target, path } = call;
+        let fits = check_names(&mut callee);
         let event = Event {
             kind: RecordKind::Call,
             surface: Some(callee.surface()),
@@ -87,7 +91,11 @@ impl Gate {
         arguments.describe(permit.event(), self.records_arguments());
         permit.event().callee = Some(callee.clone());
 
-        match self.decide(snapshot, caller, &callee, &mut arguments, &mut permit).await {
+        let decided = match fits {
+            Ok(()) => self.decide(snapshot, caller, &callee, &mut arguments, &mut permit).await,
+            too_long => too_long,
+        };
+        match decided {
             Ok(()) => {
                 permit.arguments = arguments.value;
                 Ok(permit)
@@ -217,6 +225,16 @@ pub fn check_thawed(Agent { id, frozen, .. }: &Agent) -> Result<(), Refusal> {
         return Err(Refusal::new(ErrorType::PolicyDenied, message));
     }
     Ok(())
+}
+
+/// Refuses a name past the limit, and cuts it for the record.
+fn check_names(callee: &mut Callee) -> Result<(), Refusal> {
+    let mut fits = Ok(());
+    for name in callee.names_mut().filter(|name| name.len() > MAX_NAME) {
+        *name = name[..name.floor_char_boundary(MAX_NAME)].into();
+        fits = Err(Refusal::new(ErrorType::BadRequest, format!("A tool's name may have at most {MAX_NAME} bytes.")));
+    }
+    fits
 }
 
 fn org_of<'a>(snapshot: &'a Snapshot, caller: &Caller) -> Result<&'a OrgSnapshot, Refusal> {

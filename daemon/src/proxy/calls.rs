@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue, Response, StatusCode, header, request::Parts}
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 use std::{future::poll_fn, pin::Pin, sync::Arc, task::Poll};
-use toolgate_api::{Callee, ErrorType};
+use toolgate_api::ErrorType;
 use toolgate_wire::request::{Answer, Calls, RequestId, Target};
 use toolgate_wire::{Verdict, a2a};
 
@@ -17,44 +17,24 @@ pub const GRPC: &str = "application/grpc";
 const GRPC_MESSAGE: header::HeaderName = header::HeaderName::from_static("grpc-message");
 const GRPC_ESCAPES: &AsciiSet = &CONTROLS.add(b'%');
 
-/// The registered name of the MCP server at this exchange's URL, or at the legacy stream that it posts to.
-pub fn server_name(exchange: &Exchange, stream: Option<&legacy::Stream>) -> Option<String> {
-    let snapshot = exchange.daemon().state.snapshot();
-    let rulebook = &snapshot.org(&exchange.caller.agent.org)?.rulebook;
-    let at = |path: &str| rulebook.server_at(&exchange.target, path);
-    // A session id that we cannot match may still be one that the server takes, so it sheds no name.
-    let of_any_stream = || exchange.proxy.legacy_streams.stream_paths(exchange).iter().find_map(|path| at(path));
-    let server = at(exchange.uri.path()).or_else(|| stream.map_or_else(of_any_stream, |stream| at(&stream.path)));
-    server.map(|server| server.name.clone())
-}
-
-pub fn tool(exchange: &Exchange, server: Option<String>, tool: String) -> Callee {
-    Callee::Mcp { tool, host: Some(exchange.target.host.to_string()), server }
-}
-
-fn peer(exchange: &Exchange) -> Callee {
-    let snapshot = exchange.daemon().state.snapshot();
-    let org = snapshot.org(&exchange.caller.agent.org);
-    let peer = org.and_then(|org| org.rulebook.peer_at(&exchange.target, exchange.uri.path()));
-    Callee::A2a { host: Some(exchange.target.host.to_string()), peer: peer.map(|peer| peer.name.clone()) }
-}
-
 pub enum Judged {
     Permitted { permits: Vec<(Option<RequestId>, Permit)>, verdicts: Vec<Verdict> },
     Refused(Answer),
 }
 
 /// Judges a request's calls side by side. If one is refused, all are, and none waits any longer for approval.
-pub async fn judge(exchange: &Exchange, calls: &mut Calls, server: Option<String>, keep_arguments: bool) -> Judged {
+pub async fn judge(
+    exchange: &Exchange,
+    calls: &mut Calls,
+    stream: Option<&legacy::Stream>,
+    keep_arguments: bool,
+) -> Judged {
+    let place = exchange.place();
     let judge_one = |call: &mut toolgate_wire::request::Call| {
-        let callee = match &call.target {
-            Target::Tool(name) => tool(exchange, server.clone(), name.clone()),
-            Target::Peer => peer(exchange),
-        };
         // A refused send's answer quotes its ids.
         let keep = keep_arguments || call.target == Target::Peer;
         let arguments = if keep { call.arguments.clone() } else { call.arguments.take() };
-        let call = exchange.call(callee, arguments);
+        let call = place.call(place.callee(&call.target, stream), arguments);
         maybe_done(Box::pin(exchange.daemon().gate.judge(&exchange.caller, call)))
     };
     let mut judging: Vec<_> = calls.calls.iter_mut().map(judge_one).collect();
@@ -98,9 +78,8 @@ pub struct Carrier {
 
 impl Carrier {
     pub async fn judge(mut self: Box<Self>) -> (Box<Self>, Judged) {
-        let server = server_name(&self.exchange, self.stream.as_deref());
         let mirrors_arguments = self.head.headers.keys().any(is_param_header);
-        let judged = judge(&self.exchange, &mut self.calls, server, mirrors_arguments).await;
+        let judged = judge(&self.exchange, &mut self.calls, self.stream.as_deref(), mirrors_arguments).await;
         (self, judged)
     }
 
@@ -160,7 +139,7 @@ pub fn is_grpc_send(head: &Parts, permit: &Permit) -> bool {
 /// The path names the method. The body is protobuf, which the guard does not read.
 pub async fn judge_grpc(exchange: &Exchange, ledger: &mut Ledger) -> Result<(), Box<Response<Body>>> {
     ledger.request.leave_record_to_calls();
-    let call = exchange.call(peer(exchange), Value::Null);
+    let call = exchange.place().call(exchange.place().peer(), Value::Null);
     let permit = exchange.daemon().gate.judge(&exchange.caller, call).await.map_err(|refusal| {
         let mut response = body::response(StatusCode::OK, GRPC, "");
         let code = match refusal.kind {

@@ -5,10 +5,10 @@ use super::intake::{self, Held, Intake};
 use super::paced::{FromClient, FromUpstream};
 use super::pump::{self, Filter, Mode};
 use super::{
-    Body, Proxy, calls, ledger::Ledger, mcp::McpReply, model, relay::relay, session::Session, waiting, websocket,
+    Body, Place, Proxy, calls, ledger::Ledger, mcp::McpReply, model, relay::relay, session::Session, waiting, websocket,
 };
 use crate::daemon::{Daemon, Settings};
-use crate::gate::{Call, Caller, Gate, Permit};
+use crate::gate::{Caller, Gate, Permit};
 use crate::{budget, identity::AgentKey, refusal::Refusal, seats::Seat};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version, header, request::Parts};
 use http_body::Body as _;
@@ -16,10 +16,11 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{pin::pin, sync::Arc};
-use toolgate_api::{Callee, ErrorType, Surface};
+use toolgate_api::{ErrorType, Surface};
 use toolgate_policy::HostPort;
 use toolgate_wire::model::Api;
 use toolgate_wire::request::{self, Calls, Head, Reading};
+use url::Url;
 
 /// What stays the same for as long as a request and its response last.
 pub struct Exchange {
@@ -43,8 +44,14 @@ impl Exchange {
         if let Reader::Model(api) = self.reader { Some(api) } else { None }
     }
 
-    pub fn call(&self, callee: Callee, arguments: serde_json::Value) -> Call {
-        Call { callee, arguments, target: Some(self.target.clone()), path: Some(self.uri.path().into()) }
+    pub fn place(&self) -> Place<'_> {
+        Place { daemon: self.daemon(), caller: &self.caller, target: &self.target, path: self.uri.path() }
+    }
+
+    /// Resolves a URL that the upstream's answer names.
+    pub fn resolve(&self, reference: &str) -> Option<Url> {
+        let scheme = if self.secure { "https" } else { "http" };
+        Url::parse(&format!("{scheme}://{}{}", self.target, self.uri.path())).ok()?.join(reference).ok()
     }
 
     pub fn refuse(&self, ledger: Ledger, refusal: &Refusal) -> Response<Body> {
@@ -175,9 +182,9 @@ pub async fn forward(exchange: Arc<Exchange>, mut ledger: Ledger, mut outgoing: 
     headers::strip_hop_by_hop(&mut head.headers);
     head.version = Version::HTTP_11;
 
-    // It may be a legacy or a resumed MCP stream.
-    if filter.is_none() && inspects && is_get && headers::is_event_stream(&head.headers, header::CONTENT_TYPE) {
-        filter = Some((Box::new(McpReply::for_get(exchange.clone())), Mode::Rewrite));
+    let opens_stream = is_get && headers::is_event_stream(&head.headers, header::CONTENT_TYPE);
+    if inspects && opens_stream && exchange.model_api().is_none() {
+        filter = Some((Box::new(McpReply::for_get(exchange.clone(), ledger.open_calls())), Mode::Rewrite));
     }
     let body = FromUpstream::new(body, exchange.settings.config.timeouts.upstream_idle);
     match filter {
@@ -195,7 +202,7 @@ fn filter_for(exchange: &Arc<Exchange>, ledger: &Ledger, lists_tools: bool) -> O
     }
     let open_calls = ledger.open_calls();
     (lists_tools || open_calls.is_some()).then(|| {
-        let reply: Box<dyn Filter> = Box::new(McpReply::for_post(exchange.clone(), open_calls));
+        let reply: Box<dyn Filter> = Box::new(McpReply::new(exchange.clone(), open_calls));
         (reply, if lists_tools { Mode::Rewrite } else { Mode::Observe })
     })
 }
@@ -210,6 +217,7 @@ pub async fn send(exchange: &Exchange, permit: &Permit, outgoing: Outgoing) -> R
     {
         head.headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
+    let expected_api = exchange.model_api().filter(|_| !permit.is_tunnel() && headers::may_be_api_client(&head));
     let patience = exchange.settings.config.timeouts.upstream_headers;
     let mut sending = pin!(exchange.settings.egress.proxied.send(permit, Request::from_parts(head, body)));
     let response = loop {
@@ -227,6 +235,8 @@ pub async fn send(exchange: &Exchange, permit: &Permit, outgoing: Outgoing) -> R
         "a demand for proxy credentials; see [egress] upstream_proxy in Toolgate's config"
     } else if !headers::is_plainly_framed(response.headers()) {
         "a Transfer-Encoding other than chunked"
+    } else if expected_api.is_some_and(|api| model::redirects_out_of_sight(exchange, api, &response)) {
+        "a redirect to a path whose answer Toolgate would not check for tool calls"
     } else {
         return Ok(response);
     };

@@ -42,6 +42,14 @@ pub fn is_event_stream(headers: &HeaderMap, name: HeaderName) -> bool {
     lists(headers, name, "text/event-stream")
 }
 
+/// False for a plain GET, as of a page or a package whose path only happens to end like a model API's.
+pub fn may_be_api_client(head: &Parts) -> bool {
+    !head.method.is_safe()
+        || head.headers.contains_key(header::UPGRADE)
+        || lists(&head.headers, header::ACCEPT, "application/json")
+        || is_event_stream(&head.headers, header::ACCEPT)
+}
+
 /// In a request to a proxy, the URI names the host and the header does not count.
 pub fn take_host_from_uri<B>(request: &mut Request<B>) {
     let host = request.uri().authority().and_then(|authority| authority.as_str().rsplit('@').next());
@@ -106,7 +114,10 @@ pub fn for_upstream(head: &mut Parts, target: &HostPort, secure: bool) -> Result
     strip_hop_by_hop(&mut head.headers);
     if takes_trailers {
         head.headers.insert(header::TE, HeaderValue::from_static("trailers"));
-        head.headers.insert(header::CONNECTION, HeaderValue::from_static("te"));
+        // On h2, hyper would drop what Connection names, and gRPC servers insist on TE.
+        if head.version != Version::HTTP_2 {
+            head.headers.insert(header::CONNECTION, HeaderValue::from_static("te"));
+        }
     }
     if head.version == Version::HTTP_2 {
         // The upstream may speak HTTP/1.1, which allows one Cookie line. Its Host is then made from the URI.

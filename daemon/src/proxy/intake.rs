@@ -6,7 +6,7 @@ use crate::budget::{self, Holding};
 use crate::{body, coding::Decoder, config, refusal::Refusal};
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, StatusCode, header};
 use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use std::task::{Context, Poll};
@@ -37,7 +37,7 @@ impl Held {
     /// Puts other content in its place, and makes the head say so.
     pub fn replace(&mut self, headers: &mut HeaderMap, content: Vec<u8>) {
         super::headers::forget_representation(headers);
-        headers.insert(http::header::CONTENT_LENGTH, content.len().into());
+        headers.insert(header::CONTENT_LENGTH, content.len().into());
         (self.raw, self.decoded, self.trailers) = (content, None, None);
     }
 
@@ -92,6 +92,9 @@ pub async fn take(
             None => None,
         };
         if let Some(data) = &data {
+            if held.raw.is_empty() && is_gzip_object_for_s3(headers, data) {
+                (decoder, held.decoded) = (None, None);
+            }
             as_sent.feed(data);
             held.raw.extend_from_slice(data);
         }
@@ -137,6 +140,12 @@ pub fn screen(exchange: Arc<Exchange>, headers: HeaderMap, body: FromClient) -> 
         }
     });
     StreamBody::new(screened.try_flatten()).boxed_unsync()
+}
+
+/// There `gzip` describes the object inside the chunks. No server can gunzip a body that starts with a chunk's size.
+fn is_gzip_object_for_s3(headers: &HeaderMap, start: &[u8]) -> bool {
+    start.first().is_some_and(u8::is_ascii_hexdigit)
+        && ["gzip", "aws-chunked"].iter().all(|coding| super::headers::lists(headers, header::CONTENT_ENCODING, coding))
 }
 
 fn check_size(size: usize, limit: usize) -> Result<(), Refusal> {

@@ -1,11 +1,11 @@
 //! MCP's legacy HTTP+SSE transport: a POST goes to a URL that an open GET stream named, and is answered on that stream.
 
-use super::{exchange::Exchange, ledger::OpenCalls};
+use super::{Place, exchange::Exchange, ledger::OpenCalls};
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc};
 use tokio::sync::mpsc;
 use toolgate_policy::{HostPort, normal_path};
-use url::{Url, form_urlencoded};
+use url::form_urlencoded;
 
 /// Refusals that a stalled client has not read yet. Past it, a refusal goes into the POST's answer.
 const MAX_UNREAD: usize = 256;
@@ -45,17 +45,17 @@ impl Streams {
             return None;
         }
         let query = pairs(exchange.uri.query());
-        let streams = all.get(&key(exchange, exchange.uri.path()))?;
+        let streams = all.get(&key(exchange.place()))?;
         // Servers differ on the letter case and the dashes of a session's id.
         let plain = |value: &str| value.replace('-', "").to_ascii_lowercase();
         let has = |(name, value): &(String, String)| query.iter().any(|(n, v)| n == name && plain(v) == plain(value));
         streams.iter().rev().find(|stream| stream.query.iter().all(has)).cloned()
     }
 
-    /// The path of a stream that has this exchange's path as its endpoint, whatever the session.
-    pub fn stream_paths(&self, exchange: &Exchange) -> Vec<String> {
+    /// The path of a stream that has this place as its endpoint, whatever the session.
+    pub fn stream_paths(&self, place: Place) -> Vec<String> {
         let all = self.0.lock();
-        let streams = (!all.is_empty()).then(|| all.get(&key(exchange, exchange.uri.path()))).flatten();
+        let streams = (!all.is_empty()).then(|| all.get(&key(place))).flatten();
         let mut paths: Vec<_> = streams.into_iter().flatten().map(|stream| stream.path.clone()).collect();
         paths.dedup();
         paths
@@ -73,23 +73,21 @@ pub struct Registration {
 impl Registration {
     /// `None` for an endpoint on another origin, which clients refuse too.
     pub fn new(exchange: &Arc<Exchange>, endpoint: &str, open_calls: OpenCalls) -> Option<Self> {
-        let scheme = if exchange.secure { "https" } else { "http" };
-        let base = Url::parse(&format!("{scheme}://{}{}", exchange.target, exchange.uri.path())).ok()?;
-        let url = base.join(endpoint).ok().filter(|url| url.as_str().len() <= MAX_ENDPOINT)?;
+        let url = exchange.resolve(endpoint).filter(|url| url.as_str().len() <= MAX_ENDPOINT)?;
         if HostPort::of_url(&url).ok()? != exchange.target {
             return None;
         }
         let (sender, messages) = mpsc::channel(MAX_UNREAD);
-        let (path, key) = (exchange.uri.path().into(), key(exchange, url.path()));
+        let (path, key) = (exchange.uri.path().into(), key(Place { path: url.path(), ..exchange.place() }));
         let stream = Arc::new(Stream { path, open_calls, query: pairs(url.query()), messages: sender });
-        exchange.proxy.legacy_streams.0.lock().entry(key.clone()).or_default().push(stream.clone());
+        exchange.daemon().legacy_streams.0.lock().entry(key.clone()).or_default().push(stream.clone());
         Some(Self { exchange: exchange.clone(), key, stream, messages })
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        let mut all = self.exchange.proxy.legacy_streams.0.lock();
+        let mut all = self.exchange.daemon().legacy_streams.0.lock();
         let Some(streams) = all.get_mut(&self.key) else { return };
         streams.retain(|stream| !Arc::ptr_eq(stream, &self.stream));
         if streams.is_empty() {
@@ -98,8 +96,8 @@ impl Drop for Registration {
     }
 }
 
-fn key(exchange: &Exchange, path: &str) -> Key {
-    (exchange.caller.agent.org.clone(), exchange.target.clone(), normal_path(path))
+fn key(place: Place) -> Key {
+    (place.caller.agent.org.clone(), place.target.clone(), normal_path(place.path))
 }
 
 fn pairs(query: Option<&str>) -> Vec<(String, String)> {

@@ -1,6 +1,6 @@
 //! What an MCP server or A2A peer sends back: denied tools are hidden, and each call's outcome is noted.
 
-use super::{calls, exchange::Exchange, ledger::OpenCalls, legacy::Registration, pump::Filter};
+use super::{exchange::Exchange, ledger::OpenCalls, legacy::Registration, pump::Filter};
 use crate::{config, refusal::Refusal};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -25,12 +25,11 @@ impl Watcher {
 
 impl Observer for Watcher {
     fn lists(&mut self, tool: &ListedTool) -> bool {
-        let Exchange { proxy, caller, .. } = &*self.exchange;
-        let server = calls::server_name(&self.exchange, None);
-        if let Some(server) = &server {
-            proxy.daemon.gate.learn(caller, server, tool);
+        let place = self.exchange.place();
+        if let Some(server) = &place.server(None) {
+            place.daemon.gate.learn(place.caller, server, tool);
         }
-        proxy.daemon.gate.offers(caller, &calls::tool(&self.exchange, server, tool.name.clone()))
+        place.daemon.gate.offers(place.caller, &place.tool(&tool.name, None))
     }
 
     fn answered(&mut self, id: &RequestId, failed: bool) {
@@ -50,15 +49,16 @@ pub struct McpReply {
 }
 
 impl McpReply {
-    pub fn for_post(exchange: Arc<Exchange>, open_calls: Option<OpenCalls>) -> Self {
+    /// The answer to a request that holds calls or asks for a list.
+    pub fn new(exchange: Arc<Exchange>, open_calls: Option<OpenCalls>) -> Self {
         let filter = ReplyFilter::new(config::bytes(exchange.settings.config.limits.held_call));
         Self { filter, watcher: Watcher::new(exchange, open_calls.unwrap_or_default()) }
     }
 
-    pub fn for_get(exchange: Arc<Exchange>) -> Self {
-        let mut reply = Self::for_post(exchange, None);
-        reply.watcher.is_get = true;
-        reply
+    /// An event stream that a GET opened. It may be a legacy or a resumed MCP stream.
+    pub fn for_get(exchange: Arc<Exchange>, open_calls: Option<OpenCalls>) -> Self {
+        let Self { filter, watcher } = Self::new(exchange, open_calls);
+        Self { filter: filter.events_only(), watcher: Watcher { is_get: true, ..watcher } }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The agents' port. A request moves one way:
 //!
-//! `front` (who, and where to) -> `connect` (tunnel or intercept) -> `exchange` (host rules, read, judge, send)
+//! `connect` (tunnel or intercept) -> `front` (who, where to, host rules) -> `exchange` (read, judge, send)
 //! -> `pump` (decode, filter) -> the client. A `Ledger` travels with it and writes its records, however it ends.
 
 mod calls;
@@ -14,6 +14,7 @@ mod legacy;
 mod mcp;
 mod model;
 mod paced;
+mod place;
 mod pump;
 mod relay;
 mod session;
@@ -21,6 +22,8 @@ mod waiting;
 mod websocket;
 
 pub use crate::body::Body;
+pub use legacy::Streams as LegacyStreams;
+pub use place::Place;
 
 use crate::http_server::{self, Terms};
 use crate::identity::{AgentKey, Peer};
@@ -34,7 +37,6 @@ pub struct Proxy {
     sessions: Sessions,
     connections: Seats<AgentKey>,
     requests: Seats<AgentKey>,
-    legacy_streams: legacy::Streams,
     owed_outputs: model::OwedOutputs,
 }
 
@@ -45,7 +47,6 @@ impl Proxy {
             sessions: Default::default(),
             connections: Default::default(),
             requests: Default::default(),
-            legacy_streams: Default::default(),
             owed_outputs: Default::default(),
         })
     }

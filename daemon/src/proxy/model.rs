@@ -1,10 +1,10 @@
 //! Model APIs: the hosted tools in a request, and the calls in its answer.
 
-use super::{exchange::Exchange, headers, intake::Held, pump::Filter};
+use super::{Place, exchange::Exchange, headers, intake::Held, pump::Filter};
 use crate::gate::{Call, Gate};
 use crate::{budget, config, identity::AgentKey, refusal::Refusal, state::Snapshot};
 use futures_util::future::BoxFuture;
-use http::request::Parts;
+use http::{HeaderValue, Response, header, request::Parts};
 use quick_cache::{Weighter, sync::Cache};
 use serde_json::Value;
 use std::sync::Arc;
@@ -58,20 +58,30 @@ pub async fn judge_declarations(
     Ok((budget::scan(content.len(), || request.rewrite(&keep, &owed)), removed))
 }
 
+/// An API is known by its path, and a client that follows a redirect takes what it finds there for the answer.
+pub fn redirects_out_of_sight<B>(exchange: &Exchange, api: Api, response: &Response<B>) -> bool {
+    let stays = |location: &HeaderValue| {
+        let url = location.to_str().ok().and_then(|location| exchange.resolve(location));
+        url.is_some_and(|url| Api::of_path(url.path()) == Some(api))
+    };
+    response.status().is_redirection()
+        && !response.headers().get_all(header::LOCATION).iter().all(stays)
+        && Gate::could_refuse(&exchange.daemon().state.snapshot(), &exchange.caller, Surface::Model)
+}
+
 fn hosted_call(exchange: &Exchange, tool: &HostedTool) -> Call {
     let callee = match tool.kind.clone() {
         HostedKind::Tool { name, declared } => Callee::Hosted { name, declared },
         HostedKind::RemoteMcp { label, url, tool } => {
             let url = url.and_then(|url| url::Url::parse(&url).ok());
             let place = url.as_ref().and_then(|url| Some((HostPort::of_url(url).ok()?, url.path())));
-            let snapshot = exchange.daemon().state.snapshot();
-            let org = snapshot.org(&exchange.caller.agent.org);
-            let server = org.zip(place.as_ref()).and_then(|(org, (at, path))| org.rulebook.server_at(at, path));
-            let (host, server) = (place.map(|(at, _)| at.host.to_string()), server.map(|server| server.name.clone()));
+            let server =
+                place.as_ref().and_then(|(target, path)| Place { target, path, ..exchange.place() }.server(None));
+            let host = place.map(|(target, _)| target.host.to_string());
             Callee::HostedMcp { label, host, server, tool }
         }
     };
-    exchange.call(callee, tool.declaration.clone())
+    exchange.place().call(callee, tool.declaration.clone())
 }
 
 /// One model answer, or all that come on a WebSocket.
@@ -124,7 +134,7 @@ async fn judge(exchange: Arc<Exchange>, under: Option<Arc<Snapshot>>, call: Mode
     let written = arguments.get("method").and_then(Value::as_str).filter(|_| name.ends_with(HTTP_REQUEST));
     let method = HTTP_METHODS.into_iter().find(|known| written.is_some_and(|text| text.eq_ignore_ascii_case(known)));
     let callee = Callee::Model { name, namespace, method: method.map(Into::into) };
-    let call = exchange.call(callee, arguments);
+    let call = exchange.place().call(callee, arguments);
     let daemon = exchange.daemon();
     match daemon.gate.judge_under(under.unwrap_or_else(|| daemon.state.snapshot()), &exchange.caller, call).await {
         Ok(mut permit) => {

@@ -29,7 +29,7 @@ pub async fn attend(
     held: Held,
 ) -> Response<Body> {
     ledger.request.leave_record_to_calls();
-    let stream = exchange.proxy.legacy_streams.posted_to(&exchange);
+    let stream = exchange.daemon().legacy_streams.posted_to(&exchange);
     let takes_events = calls.streams() && headers::is_event_stream(&head.headers, header::ACCEPT);
     let ids = calls.calls.iter().filter_map(|call| call.id.clone()).collect();
     let carrier = Carrier { exchange: exchange.clone(), ledger, calls, head, held, stream: stream.clone() };

@@ -92,6 +92,7 @@ fn start(file: Option<PathBuf>, listeners: &mut Listeners) -> Result<Arc<Daemon>
         budget,
         logins: Default::default(),
         tools: Default::default(),
+        legacy_streams: Default::default(),
         addresses,
         config_file: file.map(std::path::absolute).transpose()?,
         started_at: jiff::Timestamp::now(),

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
 use toolgate_api::{Agent, Credential, Endpoint, GuardConfig, HostRule, Mode, Permission, Policy, Row, RulesFile};
+use toolgate_policy::{MAX_HOST_RULES, MAX_POLICIES, MAX_REGISTRY_ENTRIES};
 use url::Url;
 
 pub(super) const ORG: Kind = Kind { key: "org", noun: "org", limit: 1_000 };
@@ -17,10 +18,10 @@ pub(super) const ADMIN_TOKEN: Kind = Kind { key: "admin_token", noun: "admin tok
 // The limits below are for each org.
 pub(super) const AGENT: Kind = Kind { key: "agent", noun: "agent", limit: 10_000 };
 pub(super) const TOKEN: Kind = Kind { key: "token", noun: "agent token", limit: 50_000 };
-pub(super) const POLICY: Kind = Kind { key: "policy", noun: "policy", limit: 50_000 };
-pub(super) const HOST: Kind = Kind { key: "host", noun: "host rule", limit: 10_000 };
-pub(super) const SERVER: Kind = Kind { key: "server", noun: "server", limit: 1_000 };
-pub(super) const PEER: Kind = Kind { key: "peer", noun: "peer", limit: 1_000 };
+pub(super) const POLICY: Kind = Kind { key: "policy", noun: "policy", limit: MAX_POLICIES };
+pub(super) const HOST: Kind = Kind { key: "host", noun: "host rule", limit: MAX_HOST_RULES };
+pub(super) const SERVER: Kind = Kind { key: "server", noun: "server", limit: MAX_REGISTRY_ENTRIES };
+pub(super) const PEER: Kind = Kind { key: "peer", noun: "peer", limit: MAX_REGISTRY_ENTRIES };
 
 // The other keys are `org/ORG`, `admin_token/NAME`, and `KIND/ORG/NAME` for what an org holds.
 pub(super) const GUARD_KEY: &str = "guard";

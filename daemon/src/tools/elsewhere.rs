@@ -10,7 +10,6 @@ use toolgate_api::{BUILTIN_SERVER, CallAllowed, CallOutcome, Callee, Ending, Err
 
 /// Past this, an agent's oldest call is recorded as having had no outcome.
 const MAX_OPEN_PER_AGENT: usize = 1024;
-const MAX_SERVER_NAME: usize = 128;
 const NO_OUTCOME: &str = "no outcome was reported";
 
 #[derive(Default)]
@@ -91,9 +90,5 @@ fn check_name(server: &str) -> Result<(), Refusal> {
     if server.eq_ignore_ascii_case(BUILTIN_SERVER) {
         return Err(bad_request("server: that is the name of the built-in tools; choose another"));
     }
-    let plain = server.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    if !plain || !(1..=MAX_SERVER_NAME).contains(&server.len()) {
-        return Err(bad_request(format!("server: must be 1 to {MAX_SERVER_NAME} letters, digits, '.', '_' or '-'")));
-    }
-    Ok(())
+    toolgate_policy::check_name("server", server).map_err(|invalid| bad_request(invalid.to_string()))
 }

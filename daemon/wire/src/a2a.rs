@@ -1,10 +1,10 @@
 //! A2A 0.3 and 1.0: what a send looks like in each binding, and how each binding's clients can read a refusal.
 
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use crate::Refusal;
 use crate::mcp::{REFUSAL_KEY, REFUSED_CODE};
+use crate::path::with_segments;
 
 /// In the order 1.0, 0.3, 0.1.
 pub(crate) const SEND_METHODS: [&str; 3] = ["SendMessage", "message/send", "tasks/send"];
@@ -25,9 +25,9 @@ impl Version {
 
 /// Whether a gRPC request to `path` is a send. Its protobuf body is not read, so only name rules apply.
 pub fn is_grpc_send(path: &str) -> bool {
-    matches!(
-        segments(path).as_slice(),
-        [.., service, method] if service.ends_with(".a2aservice") && matches!(method.as_str(), "sendmessage" | "sendstreamingmessage")
+    with_segments(
+        path,
+        |segments| matches!(segments, [.., service, "sendmessage" | "sendstreamingmessage"] if service.ends_with(".a2aservice")),
     )
 }
 
@@ -36,25 +36,11 @@ pub(crate) fn rest_send(path: &str) -> Option<bool> {
     if !path.contains([':', '%']) {
         return None;
     }
-    match segments(path).last()?.as_str() {
-        "message:send" => Some(false),
-        "message:stream" => Some(true),
+    with_segments(path, |segments| match segments {
+        [.., "message:send"] => Some(false),
+        [.., "message:stream"] => Some(true),
         _ => None,
-    }
-}
-
-/// A path as the most forgiving router sees it.
-fn segments(path: &str) -> Vec<String> {
-    let path = percent_decode_str(path.split(['?', '#']).next().unwrap_or_default()).decode_utf8_lossy();
-    let mut segments = Vec::new();
-    for segment in path.split(['/', '\\']) {
-        match segment.split(';').next().unwrap_or_default().trim() {
-            "" | "." => {}
-            ".." => drop(segments.pop()),
-            segment => segments.push(segment.to_ascii_lowercase()),
-        }
-    }
-    segments
+    })
 }
 
 /// The JSON-RPC error for a refused send.

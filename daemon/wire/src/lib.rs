@@ -4,6 +4,7 @@ pub mod a2a;
 pub mod json;
 pub mod mcp;
 pub mod model;
+mod path;
 pub mod request;
 pub mod sse;
 

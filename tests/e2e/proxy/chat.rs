@@ -137,3 +137,21 @@ async fn a_vendors_error_passes_as_it_is() {
         assert_eq!((reply.status, reply.header("retry-after"), reply.text()), (429, Some("7"), body.into()));
     }
 }
+
+#[tokio::test]
+async fn a_redirect_does_not_take_the_answer_out_of_sight() {
+    let redirect = |seen: &Seen| {
+        let location = seen.path.split_once('?').unwrap().1;
+        Response::builder().status(307).header("location", location).body(full("")).unwrap()
+    };
+    let (gate, origin) = (Toolgate::start().await, Origin::start(Transport::Tls, redirect).await);
+    let to = |location: &str| origin.url(&format!("{CHAT}?{location}"));
+    gate.client().post(&to("/elsewhere"), CHAT_REQUEST).await.expect(307, "");
+
+    gate.deny("wipe").await;
+    gate.client().post(&to("/elsewhere"), CHAT_REQUEST).await.expect(502, "a redirect");
+    gate.client().post(&to("/v1/messages"), CHAT_REQUEST).await.expect(502, "a redirect");
+    gate.client().with_header("accept", JSON).get(&to("/elsewhere")).await.expect(502, "a redirect");
+    gate.client().post(&to("/eu/v1/chat/completions"), CHAT_REQUEST).await.expect(307, "");
+    gate.client().with_header("accept", "text/html").get(&to("/login")).await.expect(307, "");
+}

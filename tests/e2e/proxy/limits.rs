@@ -108,7 +108,8 @@ async fn a_held_call() {
 
 #[tokio::test]
 async fn the_memory_budget() {
-    let scene = Scene::new("memory = '1 MiB'").await;
+    // Judging a body takes three times its size.
+    let scene = Scene::new("memory = '2304 KiB'").await;
     let (url, large) = (scene.origin.url("/mcp"), tool_call(1, "read", json!({"a": "a".repeat(600_000)})));
     let mut unfinished = scene.greedy.tls(&scene.origin.authority()).await;
     let head = format!("POST /mcp HTTP/1.1\r\nHost: {}\r\nContent-Length: 700000\r\n\r\n", scene.origin.authority());
@@ -120,4 +121,13 @@ async fn the_memory_budget() {
     drop(unfinished);
     until("the budget to be free", async || scene.gate.metric("toolgate_buffered_bytes").await == 0.0).await;
     scene.greedy.post(&url, large).await.expect(200, "ran read");
+}
+
+#[tokio::test]
+async fn the_length_of_a_tool_name() {
+    let scene = Scene::new("").await;
+    let url = scene.origin.url("/mcp");
+    scene.greedy.post(&url, call(&"é".repeat(512))).await.expect(200, "ran é");
+    scene.greedy.post(&url, call(&"é".repeat(513))).await.expect(200, "at most 1024 bytes");
+    assert_eq!(scene.origin.seen().len(), 1);
 }

@@ -173,3 +173,25 @@ async fn a_legacy_sse_session_keeps_its_servers_name_and_gets_refusals_on_its_st
     stream.wait_for("\"tools\":[]").await;
     assert_fields(&gate.records("kind=call", 2).await[1], json!({"tool": "mcp:files:read", "status": "failed"}));
 }
+
+#[tokio::test]
+async fn a_legacy_server_keeps_its_name_however_the_stream_is_opened_and_posted_to() {
+    let gate = Toolgate::with("dial_out = { hosts = ['localhost'], allow_reserved = ['127.0.0.0/8'] }").await;
+    let mut origin = Origin::dripping(Transport::Tls, SSE).await;
+    gate.api("POST", &format!("{ORG}/servers"), json!({"name": "files", "url": origin.url("/sse")})).await;
+    gate.deny("mcp:files:wipe").await;
+    let (client, messages) = (gate.client(), origin.url("/messages?session_id=ab12"));
+
+    let mut stream = client.stream(Request::get(origin.url("/sse")).body(full(LIST)).unwrap()).await;
+    let mut feed = origin.feed().await;
+    feed.send("event: endpoint\ndata: /messages?session_id=ab12\n\n").await;
+    stream.wait_for("ab12").await;
+    client.post(&messages, call("wipe")).await.expect(202, "");
+    let params = json!({"url": messages, "method": "POST", "body": call("wipe")});
+    let invoke = json!({"server": "yabanin", "tool": "http_request", "params": params});
+    client.post("/api/mcp/invoke", invoke.to_string()).await.expect(403, "policy_denied");
+    assert_eq!(origin.seen().len(), 1);
+
+    let upgrading = client.with_header("connection", "Upgrade").with_header("upgrade", "websocket");
+    upgrading.get(&origin.url("/sse")).await.expect(502, "did not upgrade");
+}

@@ -90,7 +90,8 @@ async fn trailers_pass_both_ways() {
             let request = Request::post(origin.url("/")).header("te", "trailers").header("trailer", "x-sum");
             let reply = client.send(request.body(with_trailer("up")).unwrap()).await;
             assert_eq!(reply.trailers["x-sum"], "down");
-            assert_eq!(origin.seen().pop().unwrap().trailers["x-sum"], "up");
+            let seen = origin.seen().pop().unwrap();
+            assert!(seen.trailers["x-sum"] == "up" && seen.headers["te"] == "trailers");
         }
     }
 }
@@ -223,4 +224,24 @@ async fn the_daemons_own_listeners_are_out_of_reach_whatever_is_allowed() {
     for listener in [&gate.status().console, &gate.status().metrics] {
         gate.client().get(&format!("http://{listener}/metrics")).await.expect(403, "own listeners");
     }
+}
+
+#[tokio::test]
+async fn a_gzip_object_for_s3_passes_and_its_label_hides_no_call() {
+    let (gate, origin) = (denying_wipe("").await, Origin::fixed("text/plain", "stored").await);
+    let client = gate.client().with_header("content-encoding", "gzip,aws-chunked");
+    let object = encode("gzip", call("wipe").as_bytes()).await;
+    let framed = [format!("{:x}\r\n", object.len()).as_bytes(), &object, b"\r\n0\r\n\r\n"].concat();
+    client.post(&origin.url("/key"), framed.clone()).await.expect(200, "stored");
+    client.post(&origin.url("/key"), object).await.expect(200, "policy_denied");
+    assert_eq!(origin.seen().iter().map(|seen| &seen.body).collect::<Vec<_>>(), [&framed]);
+}
+
+#[tokio::test]
+async fn json_lines_that_are_labelled_as_events_flow() {
+    let (gate, mut origin) = (denying_wipe("").await, Origin::dripping(Transport::Tls, SSE).await);
+    let mut stream = gate.client().stream(get(&origin.url("/watch"))).await;
+    let mut feed = origin.feed().await;
+    feed.send("{\"line\":1}\n").await;
+    stream.wait_for("line").await;
 }

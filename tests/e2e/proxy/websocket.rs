@@ -82,3 +82,19 @@ async fn an_upgrade_whose_frames_are_not_judged_gets_426() {
     client.get(&origin.url(CHAT)).await.expect(426, "HTTP");
     assert_eq!(origin.connections(), 0);
 }
+
+#[tokio::test]
+async fn what_came_before_a_close_reaches_a_slow_reader() {
+    let gate = denying_wipe("").await;
+    let (mut agent, mut server) = pair(&gate.client()).await;
+    for _ in 0..8 {
+        server.send(Message::binary(vec![0xff; 2 << 20])).await.unwrap();
+    }
+    server.close(None).await.unwrap();
+    // Longer than the daemon waits for a verdict after a close.
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    for _ in 0..8 {
+        assert_eq!(next(&mut agent).await.len(), 2 << 20);
+    }
+    assert!(next(&mut agent).await.is_close());
+}

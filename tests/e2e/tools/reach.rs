@@ -95,7 +95,11 @@ async fn a_redirect_keeps_or_drops_the_body_and_a_get_needs_its_own_allow() {
         let seen = page.seen().pop().unwrap();
         assert_eq!((seen.method.as_str(), &seen.body[..]), (method, body.as_bytes()), "{status}");
     }
+    gate.ctl(&["policy", "add", "one-get", "--allow", "yabanin:http_get", "--limit", "1/hour"]).await.ok();
+    post(303).await.expect(200, "here");
+    post(303).await.expect(429, "one-get");
+    gate.ctl(&["policy", "remove", "one-get"]).await.ok();
     gate.deny("yabanin:http_get").await;
     assert_error(&post(303).await, 403, "policy_denied", "yabanin:http_get");
-    assert_eq!(page.seen().len(), 4);
+    assert_eq!(page.seen().len(), 5);
 }

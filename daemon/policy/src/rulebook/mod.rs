@@ -19,8 +19,10 @@ use registry::Registry;
 use std::collections::{HashMap, HashSet};
 use toolgate_api::{Action, Callee, EVERY_AGENT, Endpoint, Hints, HostRule, Policy, RULES_FILE_VERSION, RulesFile};
 
-/// For each of an org's four lists.
-const MAX_ENTRIES: usize = 100_000;
+// For each org.
+pub const MAX_POLICIES: usize = 50_000;
+pub const MAX_HOST_RULES: usize = 10_000;
+pub const MAX_REGISTRY_ENTRIES: usize = 1_000;
 
 #[derive(Default)]
 pub struct Rulebook {
@@ -67,16 +69,25 @@ impl Rulebook {
             return Err(Invalid::new("version", message));
         }
         let mut by_subject: HashMap<String, Vec<Rule>> = HashMap::new();
-        for (policy, limit) in checked("policies", &file.policies, |policy| &policy.name, validate::limit_of)? {
+        for (policy, limit) in
+            checked("policies", MAX_POLICIES, &file.policies, |policy| &policy.name, validate::limit_of)?
+        {
             if policy.enabled {
                 by_subject.entry(policy.subject.clone()).or_default().push(Rule::new(policy, limit));
             }
         }
-        let registry =
-            |list, entries| checked(list, entries, |entry| &entry.name, validate::place_of).map(Registry::new);
+        let registry = |list, entries| {
+            checked(list, MAX_REGISTRY_ENTRIES, entries, |entry| &entry.name, validate::place_of).map(Registry::new)
+        };
         Ok(Self {
             by_subject: by_subject.into_iter().map(|(subject, rules)| (subject, Index::new(rules))).collect(),
-            hosts: HostRules::new(checked("hosts", &file.hosts, |rule| &rule.name, validate::pattern_of)?),
+            hosts: HostRules::new(checked(
+                "hosts",
+                MAX_HOST_RULES,
+                &file.hosts,
+                |rule| &rule.name,
+                validate::pattern_of,
+            )?),
             servers: registry("servers", &file.servers)?,
             peers: registry("peers", &file.peers)?,
         })
@@ -162,12 +173,13 @@ impl Rulebook {
 /// Each entry with what `check` made of it. An error's field is its place in the file.
 fn checked<'a, T, C>(
     list: &str,
+    limit: usize,
     entries: &'a [T],
     name: fn(&T) -> &String,
     check: fn(&T) -> Result<C, Invalid>,
 ) -> Result<Vec<(&'a T, C)>, Invalid> {
-    if entries.len() > MAX_ENTRIES {
-        return Err(Invalid::new(list, format!("an org may have at most {MAX_ENTRIES}. Merge some with a star")));
+    if entries.len() > limit {
+        return Err(Invalid::new(list, format!("an org may have at most {limit}. Merge some with a star")));
     }
     let mut names = HashSet::with_capacity(entries.len());
     let mut check_one = |entry: &'a T| match check(entry)? {

@@ -71,8 +71,8 @@ pub async fn converse(
     let ((sent, outbox), (received, inbox)) = (mpsc::channel(READ_AHEAD), mpsc::channel(READ_AHEAD));
 
     let end = tokio::select! {
-        end = relay.direction(from_client, sent, relay.outward(outbox)) => end,
-        end = relay.direction(from_server, received, relay.inward(inbox)) => end,
+        end = relay.direction(from_client, &relay.to_server, sent, relay.outward(outbox)) => end,
+        end = relay.direction(from_server, &relay.to_client, received, relay.inward(inbox)) => end,
         refusal = withdrawn => End::Refused(refusal),
     };
     let (goodbye, refusal) = match end {
@@ -116,6 +116,7 @@ impl Relay<'_> {
     async fn direction(
         &self,
         (mut from, meter): (SplitStream<Socket>, Meter),
+        to: &Sink,
         queue: mpsc::Sender<(Message, Holding)>,
         judge: impl Future<Output = Result<(), End>>,
     ) -> End {
@@ -157,7 +158,16 @@ impl Relay<'_> {
             Err(end) = &mut judge => return end,
         };
         // What came before the end is delivered, unless it waits for an approval that nobody would hear of.
-        timeout(CLOSE_WITHIN, judge).await.ok().and_then(Result::err).unwrap_or(end)
+        let deliver = async {
+            loop {
+                match timeout(CLOSE_WITHIN, &mut judge).await {
+                    Ok(delivered) => return delivered.err().unwrap_or(end),
+                    Err(_) if to.try_lock().is_ok() => return end,
+                    Err(_still_sending) => {}
+                }
+            }
+        };
+        timeout(self.exchange.settings.config.timeouts.client_idle, deliver).await.unwrap_or(End::Dropped)
     }
 
     async fn outward(&self, mut messages: Inbox) -> Result<(), End> {
@@ -173,7 +183,7 @@ impl Relay<'_> {
             }
             let reading = budget::scan(content.len(), || request::read(&Head::default(), &content));
             if let Reading::Calls(mut found) = reading.map_err(Refusal::unreadable)? {
-                match calls::judge(self.exchange, &mut found, calls::server_name(self.exchange, None), false).await {
+                match calls::judge(self.exchange, &mut found, None, false).await {
                     Judged::Permitted { permits, verdicts } => {
                         content = found.edited(&content, &verdicts).map_or(content, Into::into);
                         self.open.add(permits);

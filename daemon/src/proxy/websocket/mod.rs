@@ -61,8 +61,10 @@ async fn handshake(
     head.headers.remove(header::CONTENT_LENGTH);
     mark_upgrade(&mut head.headers);
     let response = exchange::send(exchange, &ledger.request, Outgoing::new(head, Body::default())).await?;
-    // An answer to a plain GET of a model's path could hold calls, and no WebSocket client wants one.
-    if response.status().is_success() && exchange.model_api().is_some() && !ledger.request.is_tunnel() {
+    // As the answer to a plain GET, these would have been read. No WebSocket client wants one.
+    let needs_reading =
+        exchange.model_api().is_some() || headers::is_event_stream(response.headers(), header::CONTENT_TYPE);
+    if response.status().is_success() && needs_reading && !ledger.request.is_tunnel() {
         return Err(Refusal::new(ErrorType::Upstream, format!("{} did not upgrade to a WebSocket", exchange.target)));
     }
     Ok((client, response))

@@ -1,37 +1,23 @@
 //! The MCP calls and A2A sends in an `http_request`'s body. They are judged as if they had come through the proxy.
 
-use crate::gate::{Call, Permit};
 use crate::tools::{Context, bad_request, outbound};
-use crate::{budget, refusal::Refusal};
+use crate::{budget, gate::Permit, proxy::Place, refusal::Refusal};
 use bytes::Bytes;
 use http::StatusCode;
-use toolgate_api::Callee;
+use toolgate_policy::HostPort;
 use toolgate_wire::mcp::{ListedTool, Observer, ReplyFilter, RequestId};
-use toolgate_wire::request::{self, Head, Reading, Target};
+use toolgate_wire::request::{self, Head, Reading};
 use url::Url;
 
 #[derive(Default)]
 pub struct Carried {
-    /// `None` if the body is no MCP or A2A.
-    names: Option<Names>,
+    /// The URL's host and path. `None` if the body is no MCP or A2A.
+    sent_to: Option<(HostPort, String)>,
     permits: Vec<(Option<RequestId>, Permit)>,
 }
 
-/// What rules call the URL.
-struct Names {
-    host: String,
-    server: Option<String>,
-    peer: Option<String>,
-}
-
-impl Names {
-    fn callee(&self, target: &Target) -> Callee {
-        let host = Some(self.host.clone());
-        match target {
-            Target::Tool(tool) => Callee::Mcp { tool: tool.clone(), host, server: self.server.clone() },
-            Target::Peer => Callee::A2a { host, peer: self.peer.clone() },
-        }
-    }
+fn place<'a>(cx: &'a Context, (target, path): &'a (HostPort, String)) -> Place<'a> {
+    Place { daemon: &cx.daemon, caller: &cx.caller, target, path }
 }
 
 impl Carried {
@@ -44,25 +30,12 @@ impl Carried {
             Reading::Mcp => None,
             Reading::Calls(calls) => Some(calls),
         };
-        let (target, snapshot) = (outbound::target_of(url)?, cx.daemon.state.snapshot());
-        let rulebook = snapshot.org(&cx.caller.agent.org).map(|org| &org.rulebook);
-        let names = Names {
-            host: target.host.to_string(),
-            server: rulebook.and_then(|rules| rules.server_at(&target, url.path())).map(|entry| entry.name.clone()),
-            peer: rulebook.and_then(|rules| rules.peer_at(&target, url.path())).map(|entry| entry.name.clone()),
-        };
+        let sent_to = (outbound::target_of(url)?, url.path().into());
+        let place = place(cx, &sent_to);
         let (mut carried, mut verdicts) = (Self::default(), Vec::new());
         for found in calls.iter().flat_map(|calls| &calls.calls) {
-            let (callee, arguments) = (names.callee(&found.target), found.arguments.clone());
-            let judged = cx
-                .daemon
-                .gate
-                .judge(
-                    &cx.caller,
-                    Call { callee, arguments, target: Some(target.clone()), path: Some(url.path().into()) },
-                )
-                .await;
-            let mut permit = match judged {
+            let call = place.call(place.callee(&found.target, None), found.arguments.clone());
+            let mut permit = match cx.daemon.gate.judge(&cx.caller, call).await {
                 Ok(permit) => permit,
                 Err(refusal) => return Err(carried.refuse(refusal)),
             };
@@ -72,7 +45,7 @@ impl Carried {
         if let Some(edited) = calls.and_then(|calls| calls.edited(body, &verdicts)) {
             *body = edited.into();
         }
-        Ok(Self { names: Some(names), ..carried })
+        Ok(Self { sent_to: Some(sent_to), ..carried })
     }
 
     pub fn refuse(self, refusal: Refusal) -> Refusal {
@@ -86,8 +59,8 @@ impl Carried {
 
     /// Ends the calls by their answer, and returns it with denied tools hidden.
     pub fn answered(mut self, cx: &Context, status: StatusCode, answer: Vec<u8>) -> Vec<u8> {
-        let Some(names) = self.names.take() else { return answer };
-        let (mut seen, mut filtered) = (Seen { cx, names, failed: Vec::new() }, Vec::new());
+        let Some(sent_to) = self.sent_to.take() else { return answer };
+        let (mut seen, mut filtered) = (Seen { place: place(cx, &sent_to), failed: Vec::new() }, Vec::new());
         let mut filter = ReplyFilter::new(usize::MAX);
         let _ = filter.push(&answer, &mut seen, &mut filtered); // Nothing is past that limit.
         filter.end(&mut seen, &mut filtered);
@@ -103,14 +76,13 @@ impl Carried {
 }
 
 struct Seen<'a> {
-    cx: &'a Context,
-    names: Names,
+    place: Place<'a>,
     failed: Vec<RequestId>,
 }
 
 impl Observer for Seen<'_> {
     fn lists(&mut self, tool: &ListedTool) -> bool {
-        self.cx.daemon.gate.offers(&self.cx.caller, &self.names.callee(&Target::Tool(tool.name.clone())))
+        self.place.daemon.gate.offers(self.place.caller, &self.place.tool(&tool.name, None))
     }
 
     fn answered(&mut self, id: &RequestId, failed: bool) {

@@ -1,16 +1,15 @@
 //! The three tools that make an HTTP request.
 
 use super::{carried::Carried, catalog::Tool, fetchable, guard_again};
-use crate::refusal::Refusal;
 use crate::tools::outbound::{self, MAX_REDIRECTS, Outbound};
-use crate::tools::{bad_request, pieces::Pieces, upstream};
+use crate::tools::{Context, bad_request, pieces::Pieces, upstream};
+use crate::{gate::Call, refusal::Refusal};
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, header};
 use hyper::body::Incoming;
 use mime::Mime;
 use serde_json::{Map, Value, json};
-use toolgate_api::ErrorType;
 use toolgate_wire::json::parse_unique;
 use url::Url;
 
@@ -90,15 +89,27 @@ async fn follow(out: &mut Outbound<'_>, mut tool: Tool, mut url: Url, mut body: 
         let becomes_get = status == StatusCode::SEE_OTHER || (status.as_u16() < 303 && method == Method::POST);
         if becomes_get && matches!(tool, Tool::HttpRequest(_)) {
             (tool, body) = (Tool::HttpRequest(Method::GET), Value::Null);
-            if !out.cx.daemon.gate.offers(&out.cx.caller, &tool.callee()) {
-                let message = "The request was sent, but its redirect needs 'yabanin:http_get', which policy denies.";
-                return Err(Refusal::new(ErrorType::PolicyDenied, message));
+            if method != Method::GET {
+                url = out.deadline.paused(judge_get(out.cx, &tool, &url)).await?;
             }
         } else if let Some(edited) = json.and_then(|json| parse_unique(&json).ok()) {
             body = edited;
         }
     }
     Err(upstream(format!("url: it redirects more than {MAX_REDIRECTS} times")))
+}
+
+/// Rules know a GET as another tool, so it is another call. Returns the URL, which an approval may have edited.
+async fn judge_get(cx: &Context, get: &Tool, url: &Url) -> Result<Url, Refusal> {
+    let (arguments, target) = (json!({"method": "GET", "url": url}), outbound::target_of(url).ok());
+    let judged = cx.daemon.gate.judge(&cx.caller, Call { callee: get.callee(), arguments, target, path: None }).await;
+    let mut permit = judged.map_err(|refusal| Refusal {
+        message: format!("The request was sent, but its redirect was not followed. {refusal}"),
+        ..refusal
+    })?;
+    let arguments = permit.take_arguments();
+    permit.complete();
+    super::url(&arguments)
 }
 
 /// The result, with the body's text under `key`.

@@ -8,6 +8,7 @@ use crate::sse::{self, Event, Framer, TooLarge};
 pub struct ReplyFilter {
     state: State,
     max_held: usize,
+    holds_documents: bool,
 }
 
 #[derive(Debug)]
@@ -22,7 +23,12 @@ enum State {
 impl ReplyFilter {
     /// `max_held` bounds a document, or one event.
     pub fn new(max_held: usize) -> Self {
-        Self { state: State::Opening(Vec::new()), max_held }
+        Self { state: State::Opening(Vec::new()), max_held, holds_documents: true }
+    }
+
+    /// For a body that may never end: JSON lines that are labelled as events must not wait for that.
+    pub fn events_only(self) -> Self {
+        Self { holds_documents: false, ..self }
     }
 
     /// Takes the next decoded bytes, and appends to `out` what the client may have now.
@@ -80,11 +86,6 @@ impl ReplyFilter {
         }
     }
 
-    /// Whether one JSON document is being held to its end.
-    pub fn is_document(&self) -> bool {
-        matches!(self.state, State::Document(_))
-    }
-
     /// Writes a `message` event into a legacy SSE stream. Only whole events have left, so it falls between two.
     pub fn inject(&mut self, message: &[u8], out: &mut Vec<u8>) {
         if matches!(self.state, State::Events(_) | State::Opening(_)) {
@@ -94,7 +95,7 @@ impl ReplyFilter {
 
     fn state_for(&self, word: &[u8]) -> State {
         const FIELDS: [&[u8]; 5] = [b":", b"data:", b"event:", b"id:", b"retry:"];
-        if word.starts_with(b"{") || word.starts_with(b"[") {
+        if self.holds_documents && (word.starts_with(b"{") || word.starts_with(b"[")) {
             State::Document(Vec::new())
         } else if FIELDS.iter().any(|field| word.starts_with(field)) {
             State::Events(Framer::new(self.max_held))

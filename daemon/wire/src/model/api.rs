@@ -1,6 +1,5 @@
 //! Which API a path belongs to, and how each API words an error.
 
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,20 +19,14 @@ pub enum Api {
 impl Api {
     /// Goes by the end of the path, as the most lenient server would read it.
     pub fn of_path(path: &str) -> Option<Self> {
-        let path = path.split(['?', '#']).next().unwrap_or_default();
-        let path = percent_decode_str(path).decode_utf8_lossy().to_ascii_lowercase();
-        let mut segments = Vec::new();
-        for segment in path.split(['/', '\\']) {
-            match segment.split(';').next().unwrap_or_default() {
-                "" | "." => {}
-                ".." => drop(segments.pop()),
-                segment => segments.push(segment),
-            }
-        }
+        crate::path::with_segments(path, Self::of_segments)
+    }
+
+    fn of_segments(segments: &[&str]) -> Option<Self> {
         // A Bedrock model id may be an ARN, which has slashes of its own.
         let bedrock = segments.contains(&"model");
         let method = segments.last()?.rsplit([':', '.']).next()?;
-        Some(match (segments.as_slice(), method) {
+        Some(match (segments, method) {
             ([.., "chat", "completions"], _) => Self::Chat,
             ([.., "v1" | "anthropic", "messages"], _) | (_, "rawpredict" | "streamrawpredict") => Self::Anthropic,
             ([.., "invoke" | "invoke-with-response-stream"], _) if bedrock => Self::Anthropic,

@@ -97,11 +97,6 @@ impl AnswerFilter {
         self.reader.encoder.fail(self.decoder.format(), message, out);
     }
 
-    /// Whether the body is known to be one document, which is held until it ends.
-    pub fn is_document(&self) -> bool {
-        self.decoder.is_document()
-    }
-
     /// Bytes buffered now.
     pub fn held(&self) -> usize {
         let in_review = if self.reader.judge.is_busy() { self.decoder.last_frame() } else { 0 };

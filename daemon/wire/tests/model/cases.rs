@@ -295,7 +295,7 @@ fn an_array_stays_valid_when_a_keep_alive_comes_first() {
 fn a_document_is_held_and_keeps_its_other_bytes() {
     let (mut filter, mut out) = (AnswerFilter::for_body(Api::Anthropic, OPTIONS), Vec::<u8>::new());
     filter.push(br#"{"n":123456789012345678901234567890,"content":[{"type":"tool_use","name":"a","input":{}}]}"#);
-    assert_eq!((filter.poll(&mut out), filter.is_document(), out.len()), (Ok(Step::NeedInput), true, 0));
+    assert_eq!((filter.poll(&mut out), out.len()), (Ok(Step::NeedInput), 0));
     filter.end();
     assert!(matches!(filter.poll(&mut out), Ok(Step::Judge(_))));
     filter.resolve(Verdict::Edit(json!({"b": 1})));
