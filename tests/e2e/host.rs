@@ -88,7 +88,9 @@ async fn run_passes_on_signals() {
     for mode in MODES {
         for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGUSR1] {
             let script = format!("trap 'exit 9' {}; echo ready; read line", signal as i32);
-            let mut running = Running::start(run_script(&gate, mode, &script));
+            // A shell cannot trap a signal that it inherits as ignored, as it does when the tests run under nohup.
+            let command = [&["run"], mode, &["--", "env", "--default-signal", "sh", "-c", &script]].concat();
+            let mut running = Running::start(gate.ctl_command(&command));
             running.line().await.unwrap();
             let _open_input = running.child.stdin.take();
             kill(Pid::from_raw(running.child.id().unwrap() as i32), signal).unwrap();
