@@ -10,6 +10,8 @@ use std::{
     io::{self, ErrorKind},
     iter,
     path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
 };
 
 const CACHE_BYTES: u64 = 8 << 20;
@@ -19,6 +21,7 @@ const SUFFIX_BYTES: usize = 1 + size_of::<u32>();
 const SPARE_BYTES: u64 = 1 << 20;
 /// sled writes a page again as it fills up and splits.
 const WRITE_AMPLIFICATION: u64 = 8;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Disk {
@@ -28,6 +31,7 @@ pub struct Disk {
 
 impl Disk {
     pub fn open(dir: &Path) -> io::Result<Self> {
+        wait_until_closed(dir);
         let db = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).open().map_err(to_io)?;
         File::open(dir)?.sync_all()?;
         Ok(Self { db, dir: dir.into() })
@@ -91,6 +95,14 @@ impl Disk {
         self.db.flush().map_err(to_io)?;
         // sled's flush is sync_file_range, which does not survive a power cut.
         File::open(self.dir.join("db"))?.sync_data()
+    }
+}
+
+/// sled's threads keep its file locked for a moment after the last handle is dropped.
+fn wait_until_closed(dir: &Path) {
+    let deadline = Instant::now() + CLOSE_TIMEOUT;
+    while File::open(dir.join("db")).is_ok_and(|file| file.try_lock().is_err()) && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(5));
     }
 }
 

@@ -44,7 +44,21 @@ fn a_lost_value_is_damage() {
     store.commit(batch(&[("a", Some(1))])).unwrap();
     store.commit(batch(&[("b", Some(2))])).unwrap();
     store.disk.take().unwrap().write(&batch(&[("a", None)])).unwrap();
-    assert!(contents(&mut store).contains("is damaged"));
+    let found = contents(&mut store);
+    assert!(found.contains("is damaged"), "{found}");
+}
+
+#[test]
+fn a_store_opens_again_while_its_last_handle_is_still_closing() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut store = Store::open(dir.path()).unwrap();
+    store.commit(batch(&[("a", Some(1))])).unwrap();
+    let closing = store.disk.take();
+    std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        drop(closing);
+    });
+    assert_eq!(contents(&mut store), "a=1");
 }
 
 #[test]
