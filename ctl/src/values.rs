@@ -22,6 +22,11 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text).map_err(|_| "write a duration such as 90s, 15m, 2h or 7d".into())
 }
 
+pub fn uid(text: &str) -> Result<u32, String> {
+    let by_name = || Some(nix::unistd::User::from_name(text).ok()??.uid.as_raw());
+    text.parse().ok().or_else(by_name).ok_or_else(|| "no such user; give a uid, or add the user first".into())
+}
+
 /// A time, or how long ago. Without an offset it is in UTC, as every time that is printed.
 fn moment(text: &str) -> Result<Timestamp, String> {
     let ago = || Timestamp::now().checked_sub(duration(text).ok()?).ok();

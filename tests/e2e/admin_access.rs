@@ -30,7 +30,7 @@ const ROUTES: &[(Needs, &str)] = &[
         GET ORG/tool-policies/{name}, GET ORG/tool-policies/presets, POST ORG/explain, GET ORG/host-rules,
         GET ORG/host-rules/{name}, GET ORG/servers, GET ORG/servers/{name}, GET ORG/peers, GET ORG/peers/{name},
         GET ORG/rules, POST ORG/rules/diff, GET ORG/rules/suggest, POST ORG/rules/replay, GET ORG/history,
-        GET ORG/approvals, GET ORG/stats",
+        GET ORG/approvals, GET ORG/standing-approvals, GET ORG/stats",
     ),
     (
         Needs::Write,
@@ -41,7 +41,8 @@ const ROUTES: &[(Needs, &str)] = &[
         POST ORG/tool-policies/presets/{preset}, POST ORG/host-rules, DELETE ORG/host-rules/{name},
         POST ORG/servers, PATCH ORG/servers/{name}, DELETE ORG/servers/{name}, POST ORG/peers,
         PATCH ORG/peers/{name}, DELETE ORG/peers/{name}, PUT ORG/rules, POST ORG/history/{revision}/rollback,
-        POST ORG/approvals/{approval}/approve, POST ORG/approvals/{approval}/reject",
+        POST ORG/approvals/{approval}/approve, POST ORG/approvals/{approval}/reject,
+        DELETE ORG/standing-approvals/{approval}, DELETE ORG/tool-policies/presets/{preset}",
     ),
     (Needs::GlobalRead, "GET /api/audit/verify, GET /api/admin-tokens"),
     (

@@ -39,7 +39,8 @@ async fn a_token_ends_by_its_ttl_a_rotation_or_its_agents_removal() {
     let further = gate.api("POST", &tokens, NONE).await;
     let brief = gate.api("POST", &tokens, json!({"ttl_seconds": 1})).await;
     assert!(first["expires_at"].is_null() && further["expires_at"].is_string());
-    let is_swept = async || gate.audit("kind=change").await.iter().any(|record| record["operation"] == "token.expire");
+    let is_swept =
+        async || gate.audit("kind=change").await.iter().any(|record| record["operation"] == "agent_token.expire");
     until("the token to be removed", is_swept).await;
     assert!(!is_served(&gate, &brief).await && is_served(&gate, &first).await && is_served(&gate, &further).await);
 

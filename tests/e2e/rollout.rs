@@ -34,6 +34,9 @@ async fn monitor_mode_refuses_only_by_the_guard() {
     client.post(&url, tool_call(1, "wipe", json!({"at": "a.gov"}))).await.expect(200, "guard_blocked");
     let records = gate.records("kind=call", 2).await;
     assert_fields(&records[0], json!({"status": "completed", "verdict": "deny", "monitored": true, "rule": "no-wipe"}));
+    client.post(&url, call("read")).await.expect(200, "ran read");
+    let monitored = ctl(&gate, "audit list --monitored").await;
+    assert!(monitored.contains("wipe") && !monitored.contains("read"), "{monitored}");
 
     add_host_rule(&gate, "closed", "deny", "*").await;
     client.get(&origin.url("/page")).await.expect(202, "");
@@ -54,6 +57,14 @@ async fn a_standing_approval_spares_the_wait_and_not_the_guard() {
     tokio::join!(other.post(&url, call("read")), answer(&gate, "reject ID")).0.expect(200, "rejected");
     tokio::join!(client.post("/api/mcp/invoke", TIME_NOW), answer(&gate, "approve ID")).0.expect(200, "epoch");
     assert_eq!(origin.seen().len(), 2);
+
+    let standing = gate.ctl(&["--json", "approval", "standing"]).await.json();
+    assert_fields(&standing[0], json!({"agent": "bot"}));
+    let revoke = ["approval", "revoke", standing[0]["id"].as_str().unwrap()];
+    gate.ctl(&revoke).await.ok();
+    gate.ctl(&revoke).await.fails(1, "it has ended");
+    tokio::join!(client.post(&url, call("read")), answer(&gate, "reject ID")).0.expect(200, "rejected");
+    assert!(ctl(&gate, "audit list --kind change").await.contains("approval.revoke"));
 }
 
 #[tokio::test]
@@ -189,4 +200,41 @@ async fn the_guards_verbs_change_what_is_blocked() {
     }
     assert_eq!(blocked_by(" --rule government-domains").await, "government-domains");
     gate.ctl(&["guard", "add", "bad", "--pattern", "a(?=b)"]).await.fails(1, "at character 2");
+    gate.ctl(&["--org", "default", "guard", "enable"]).await.fails(1, "one guard for every org");
+}
+
+#[tokio::test]
+async fn a_preset_is_removed_without_the_other_rules() {
+    let gate = Toolgate::start().await;
+    gate.deny("wipe").await;
+    let before = ctl(&gate, "export").await;
+    ctl(&gate, "preset apply no-shell").await;
+    ctl(&gate, "preset remove no-shell").await;
+    assert_eq!(ctl(&gate, "export").await, before);
+    gate.ctl(&["preset", "remove", "no-shell"]).await.fails(1, "no policy of the preset");
+}
+
+#[tokio::test]
+async fn a_rule_that_would_miss_its_tool_is_saved_with_a_warning() {
+    let gate = Toolgate::start().await;
+    ctl(&gate, "server add notes https://notes.example/mcp").await;
+    let warning = async |name, pattern| gate.ctl(&["policy", "add", name, "--deny", pattern]).await.stderr;
+    assert!(warning("a", "mcp:yabanin:time_now").await.contains("as yabanin:time_now"));
+    assert!(warning("b", "mcp:ntoes:*").await.contains("no server ntoes"));
+    assert_eq!(warning("c", "mcp:notes:*").await, "");
+    std::fs::write(gate.dir().join("rules.yaml"), ctl(&gate, "export").await).unwrap();
+    assert_eq!(gate.ctl(&["check", "rules.yaml"]).await.stderr.lines().count(), 2);
+}
+
+#[tokio::test]
+async fn the_trail_is_listed_in_pages() {
+    let gate = Toolgate::start().await;
+    for tool in ["a", "b", "c"] {
+        gate.deny(tool).await;
+    }
+    let list = async |options: &str| serde_json::from_str::<Vec<Value>>(&ctl(&gate, options).await).unwrap();
+    let mut paged = list("--json audit list --limit 2").await;
+    paged.extend(list(&format!("--json audit list --before {}", paged[1]["seq"])).await);
+    assert_eq!(paged, list("--json audit list").await);
+    gate.ctl(&["--org", "typo", "audit", "list"]).await.fails(1, "typo");
 }

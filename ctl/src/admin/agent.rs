@@ -3,6 +3,7 @@
 use crate::{
     cli::Context,
     output::{self, or_dash, time},
+    values,
 };
 use anyhow::Result;
 use toolgate_api::{Agent, AgentToken, NewAgent};
@@ -12,8 +13,8 @@ pub enum Command {
     /// Add an agent, and show its token once
     Add {
         id: String,
-        /// Also know this agent by the user id of its processes, with no token
-        #[arg(long, value_name = "N")]
+        /// Also know this agent by the user of its processes, with no token: a number or a name
+        #[arg(long, value_name = "N", value_parser = values::uid)]
         uid: Option<u32>,
     },
     /// List the org's agents

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use serde_json::Value;
 use std::time::Duration;
-use toolgate_api::{Approval, Approve, Reject};
+use toolgate_api::{Approval, Approve, Reject, StandingApproval};
 
 /// How much of a call's arguments a list shows.
 const PREVIEW_CHARS: usize = 160;
@@ -37,11 +37,15 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
+    /// List the approvals that were given with --for, and still hold
+    Standing,
+    /// End an approval that was given with --for
+    Revoke { id: String },
 }
 
 impl Command {
     pub async fn run(self, cx: &Context) -> Result<()> {
-        let queue = cx.org_route("approvals");
+        let (queue, standing) = (cx.org_route("approvals"), cx.org_route("standing-approvals"));
         match self {
             Self::List => cx.out.list(
                 &cx.client.get::<Vec<Approval>>(&queue).await?,
@@ -69,6 +73,13 @@ impl Command {
                 let call = cx.client.post(&queue.join(&id).join_fixed("reject"), &Reject { reason }).await?;
                 cx.out.show(&call, |call| format!("Rejected {}.", describe(call)))
             }
+            Self::Standing => cx.out.list(
+                &cx.client.get::<Vec<StandingApproval>>(&standing).await?,
+                &format!("No approval stands in org {}. `approval approve ID --for 1h` gives one.", cx.org()),
+                ["ID", "AGENT", "TOOL", "BY", "UNTIL"],
+                |given| cells![given.id, given.agent, given.tool, given.actor, time(given.expires_at)],
+            ),
+            Self::Revoke { id } => super::remove(cx, &standing, "standing approval", &id).await,
         }
     }
 }

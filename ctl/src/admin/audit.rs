@@ -8,7 +8,7 @@ use crate::{
 };
 use anyhow::Result;
 use std::{process::ExitCode, time::Duration};
-use toolgate_api::{AuditQuery, CallStatus, Event, Record, RecordKind, Surface, Verification};
+use toolgate_api::{AuditQuery, CallStatus, Event, Org, Record, RecordKind, Surface, Verification};
 
 const PAGE: usize = 1000;
 const POLL: Duration = Duration::from_millis(250);
@@ -61,12 +61,16 @@ pub struct Filter {
     /// Only calls that came this way
     #[arg(long, ignore_case = true, value_parser = word(Surface::ALL, Surface::as_str))]
     surface: Option<Surface>,
+    /// Only what the rules would have refused or held, had the org not been in monitor mode
+    #[arg(long)]
+    monitored: bool,
 }
 
 impl Filter {
     fn into_query(self, cx: &Context) -> AuditQuery {
-        let Self { agent, task, tool, status, kind, surface } = self;
-        AuditQuery { org: cx.chosen_org.clone(), agent, task, tool, status, kind, surface, ..AuditQuery::default() }
+        let Self { agent, task, tool, status, kind, surface, monitored } = self;
+        let (org, monitored) = (cx.chosen_org.clone(), monitored.then_some(true));
+        AuditQuery { org, agent, task, tool, status, kind, surface, monitored, ..AuditQuery::default() }
     }
 }
 
@@ -103,6 +107,10 @@ async fn newest(cx: &Context, mut query: AuditQuery, limit: usize) -> Result<Vec
 
 async fn list(cx: &Context, query: AuditQuery, limit: usize) -> Result<()> {
     let mut records = newest(cx, query, limit.saturating_add(1)).await?;
+    // A removed org still has its records, so a name is checked only when none are found.
+    if let Some(org) = cx.chosen_org.as_ref().filter(|_| records.is_empty()) {
+        cx.client.get::<Org>(&Route::api("organizations").join(org)).await?;
+    }
     let has_more = records.len() > limit;
     records.truncate(limit);
     cx.out.list(&records, "No records match.", HEADER, row_of)?;

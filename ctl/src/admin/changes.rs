@@ -18,7 +18,11 @@ pub fn listing(changes: &[Difference]) -> String {
 }
 
 pub fn summary(operation: &str, changes: &[Difference]) -> String {
-    let named = changes.iter().take(NAMED).map(|change| format!("{}{}", sign(change), change.name));
+    let named = changes.iter().take(NAMED).map(|change| {
+        // A token's id says little without its agent.
+        let agent = change.after.iter().chain(&change.before).find_map(|value| value["agent"].as_str());
+        format!("{}{}{}", sign(change), change.name, agent.map_or(String::new(), |agent| format!(" of {agent}")))
+    });
     let rest = (changes.len() > NAMED).then(|| format!("and {} more", changes.len() - NAMED));
     if changes.is_empty() {
         return operation.into();

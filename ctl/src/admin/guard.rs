@@ -124,6 +124,12 @@ pub struct Test {
 
 impl Command {
     pub async fn run(self, cx: &Context) -> Result<()> {
+        // Someone who writes --org means that org, and must not change the guard of all of them.
+        let only_reads = matches!(self, Self::List | Self::Test(_) | Self::Export);
+        ensure!(
+            only_reads || cx.chosen_org.is_none(),
+            "there is one guard for every org: leave --org out to change it"
+        );
         match self {
             Self::List => {
                 let guard = active(cx).await?;

@@ -1,6 +1,6 @@
 //! `host`.
 
-use super::{describe_subject, warn_of_unknown_agent};
+use super::{describe_subject, warnings};
 use crate::cli::Context;
 use anyhow::{Context as _, Result};
 use clap::ArgGroup;
@@ -42,7 +42,7 @@ impl Command {
                 let row: Row<HostRule> =
                     cx.client.post(&rules, &HostRule { name, subject: agent, host, action }).await?;
                 cx.out.show(&row, |row| format!("Added host rule {}: {}.", row.value.name, describe(&row.value)))?;
-                warn_of_unknown_agent(cx, &row.value.subject).await;
+                warnings::unknown_agent(cx, &row.value.subject).await;
                 Ok(())
             }
             Self::List => cx.out.list(

@@ -16,10 +16,11 @@ pub mod replay;
 pub mod rollout;
 pub mod stats;
 pub mod status;
+mod warnings;
 
-use crate::{cli::Context, client::Route, output};
+use crate::{cli::Context, client::Route};
 use anyhow::Result;
-use toolgate_api::{ANONYMOUS_AGENT, Agent, EVERY_AGENT};
+use toolgate_api::EVERY_AGENT;
 
 async fn remove(cx: &Context, collection: &Route, noun: &str, name: &str) -> Result<()> {
     cx.client.delete(&collection.join(name)).await?;
@@ -28,17 +29,6 @@ async fn remove(cx: &Context, collection: &Route, noun: &str, name: &str) -> Res
 
 fn show_removed(cx: &Context, noun: &str, name: &str) -> Result<()> {
     cx.out.show(&serde_json::json!({ "removed": name }), |_| format!("Removed {noun} {name}."))
-}
-
-/// A rule may come before its agent, but a mistyped id would protect nobody without a word.
-async fn warn_of_unknown_agent(cx: &Context, id: &str) {
-    if [EVERY_AGENT, ANONYMOUS_AGENT].contains(&id) {
-        return;
-    }
-    let agents = cx.client.get::<Vec<Agent>>(&cx.org_route("agents")).await;
-    if agents.is_ok_and(|agents| agents.iter().all(|agent| agent.id != id)) {
-        output::note(format!("warning: org {} has no agent {id} yet; see `toolgatectl agent list`", cx.org()));
-    }
 }
 
 fn describe_subject(subject: &str) -> String {

@@ -1,6 +1,6 @@
 //! `policy`.
 
-use super::{describe_subject, switch, warn_of_unknown_agent};
+use super::{describe_subject, switch, warnings};
 use crate::{
     cli::Context,
     output::{fields, on_off, or_dash, table, time},
@@ -9,7 +9,8 @@ use crate::{
 use anyhow::{Context as _, Result};
 use clap::ArgGroup;
 use toolgate_api::{
-    Action, DEFAULT_PRIORITY, EVERY_AGENT, Explanation, Mode, Policy, PolicyPatch, Question, Row, ToolClass,
+    Action, BUILTIN_SERVER, DEFAULT_PRIORITY, EVERY_AGENT, Explanation, Mode, Policy, PolicyPatch, Question, Row,
+    ToolClass,
 };
 
 #[derive(clap::Subcommand)]
@@ -148,7 +149,12 @@ impl Command {
             Self::Explain { tool, agent, server } => {
                 let question = Question { tool, agent, server };
                 let answer = cx.client.post(&cx.org_route("explain"), &question).await?;
-                warn_of_unknown_agent(cx, question.agent.as_deref().unwrap_or(EVERY_AGENT)).await;
+                warnings::unknown_agent(cx, question.agent.as_deref().unwrap_or(EVERY_AGENT)).await;
+                match question.server.as_deref() {
+                    Some(BUILTIN_SERVER) => warnings::pattern(cx, &format!("{BUILTIN_SERVER}:{}", question.tool)).await,
+                    Some(server) => warnings::pattern(cx, &format!("mcp:{server}:{}", question.tool)).await,
+                    None => warnings::pattern(cx, &question.tool).await,
+                }
                 cx.out.show(&answer, explanation)
             }
         }
@@ -195,7 +201,9 @@ fn chosen<T>(allow: Option<T>, deny: Option<T>, ask: Option<T>) -> Option<(Actio
 
 async fn saved(cx: &Context, verb: &str, row: Row<Policy>) -> Result<()> {
     cx.out.show(&row, |row| format!("{verb} policy {}: {}.", row.value.name, describe(&row.value)))?;
-    warn_of_unknown_agent(cx, &row.value.subject).await;
+    warnings::unknown_agent(cx, &row.value.subject).await;
+    warnings::pattern(cx, &row.value.tool).await;
+    warnings::monitor_mode(cx).await;
     Ok(())
 }
 

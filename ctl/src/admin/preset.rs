@@ -16,6 +16,8 @@ pub enum Command {
     Show { name: String },
     /// Add a preset's rules as ordinary policies, skipping those that exist
     Apply { name: String },
+    /// Remove the policies that a preset added, edited ones too
+    Remove { name: String },
 }
 
 impl Command {
@@ -36,6 +38,7 @@ impl Command {
                     format!("{description}\n\n{}", table(policy::HEADER, policies.iter().map(policy::row_of)))
                 })
             }
+            Self::Remove { name } => super::remove(cx, &route, "the policies of preset", &name).await,
             Self::Apply { name } => {
                 cx.out.show(&cx.client.post(&route.join(&name), &()).await?, |applied: &PresetApplied| {
                     format!(

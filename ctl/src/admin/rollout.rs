@@ -1,6 +1,6 @@
 //! Rules as a file, and their history: `export`, `suggest`, `check`, `diff`, `apply`, `history` and `rollback`.
 
-use super::changes;
+use super::{changes, warnings};
 use crate::{
     cli::Context,
     files::{RulesDraft, rules_yaml},
@@ -9,7 +9,7 @@ use crate::{
 use anyhow::{Context as _, Result};
 use serde_json::json;
 use std::{path::Path, process::ExitCode};
-use toolgate_api::{Applied, Mode, ModeSetting, Period, Revision, RulesFile};
+use toolgate_api::{Applied, Difference, Period, Revision, RulesFile};
 
 pub async fn export(cx: &Context) -> Result<()> {
     let rules: RulesFile = cx.client.get(&cx.org_route("rules")).await?;
@@ -38,6 +38,7 @@ pub fn check(cx: &Context, file: &Path) -> Result<ExitCode> {
         }
         Err(error) => return Err(error),
     };
+    warnings::patterns_in(&rules);
     cx.out.show(&json!({ "ok": true, "problems": [] }), |_| {
         format!(
             "Valid: {}, {}, {} and {}; {} met.",
@@ -66,16 +67,12 @@ pub async fn apply(cx: &Context, file: &Path) -> Result<()> {
     let applied = cx.client.put(&cx.org_route("rules"), &draft.rules).await;
     let applied: Applied = applied.map_err(|error| draft.source.locate(error))?;
     cx.out.show(&applied, |applied| describe(applied, &format!("Applied as revision {}.", applied.revision)))?;
-    if cx.client.get(&cx.org_route("mode")).await.is_ok_and(|now: ModeSetting| now.mode == Mode::Monitor) {
-        output::note(format!(
-            "note: in monitor mode these rules refuse nothing; end it with `{} mode enforce`",
-            cx.ctl()
-        ));
-    }
+    warnings::monitor_mode(cx).await;
     Ok(())
 }
 
 async fn plan(cx: &Context, draft: &RulesDraft) -> Result<Applied> {
+    warnings::patterns_in(&draft.rules);
     cx.client.post(&cx.org_route("rules/diff"), &draft.rules).await.map_err(|error| draft.source.locate(error))
 }
 
@@ -96,9 +93,19 @@ pub async fn history(cx: &Context, revision: Option<u64>) -> Result<()> {
 
 pub async fn rollback(cx: &Context, revision: u64) -> Result<()> {
     let route = cx.org_route("history").join(&revision.to_string()).join_fixed("rollback");
-    cx.out.show(&cx.client.post(&route, &()).await?, |applied: &Applied| {
+    let applied: Applied = cx.client.post(&route, &()).await?;
+    cx.out.show(&applied, |applied| {
         describe(applied, &format!("Revision {} has the rules of revision {revision}.", applied.revision))
-    })
+    })?;
+    for Difference { kind, name, before, .. } in &applied.changes {
+        if before.is_none() && ["server", "peer"].contains(&kind.as_str()) {
+            output::note(format!(
+                "note: history keeps no credentials. If {name} needs one: `{} {kind} set {name} --credential-file FILE`",
+                cx.ctl()
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn describe(applied: &Applied, outcome: &str) -> String {

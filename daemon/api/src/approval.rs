@@ -24,6 +24,19 @@ pub struct Approval {
     pub expires_at: Timestamp,
 }
 
+/// An agent's calls of one tool, approved for a period.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StandingApproval {
+    /// That of the call with which it was given.
+    pub id: String,
+    pub org: String,
+    pub agent: String,
+    pub tool: String,
+    pub actor: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Timestamp,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Approve {

@@ -132,6 +132,8 @@ pub struct AuditQuery {
     pub status: Option<CallStatus>,
     pub kind: Option<RecordKind>,
     pub surface: Option<Surface>,
+    /// Whether only monitor mode let it through.
+    pub monitored: Option<bool>,
     #[param(value_type = Option<String>)]
     pub since: Option<Timestamp>,
     #[param(value_type = Option<String>)]

@@ -5,6 +5,7 @@ use utoipa::ToSchema;
 
 /// The server name of the built-in tools.
 pub const BUILTIN_SERVER: &str = "yabanin";
+pub const BUILTIN_TOOLS: [&str; 5] = ["web_fetch", HTTP_REQUEST, "http_head", "dns_lookup", "time_now"];
 /// The built-in tool that rules know by its method, as `yabanin:http_post`.
 pub const HTTP_REQUEST: &str = "http_request";
 pub const HTTP_METHODS: [&str; 5] = ["get", "post", "put", "patch", "delete"];

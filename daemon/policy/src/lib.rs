@@ -1,6 +1,7 @@
 //! Decides: tool rules, presets, the guard, host rules and address classes. It does no I/O and reads no clock.
 
 mod address;
+mod advice;
 mod guard;
 mod host;
 mod limit;
@@ -10,6 +11,7 @@ mod rulebook;
 mod validate;
 
 pub use address::{AddressException, Reserved, check_address};
+pub use advice::{Registered, builtin_twin, doubt_about};
 pub use guard::{Guard, default_guard, inherit_surfaces};
 pub use host::{Host, HostPattern, HostPort};
 pub use limit::{Limit, Window};

@@ -117,7 +117,10 @@ pub(crate) fn place_of(endpoint: &Endpoint) -> Result<(HostPort, Url), Invalid> 
     if endpoint.url.len() > MAX_URL || endpoint.url.contains(char::is_control) {
         return Err(bad(format!("is longer than {MAX_URL} bytes, or has a control character")));
     }
-    let url = Url::parse(&endpoint.url).map_err(|error| bad(error.to_string()))?;
+    let url = Url::parse(&endpoint.url).map_err(|error| match error {
+        url::ParseError::RelativeUrlWithoutBase => bad("has no scheme".into()),
+        error => bad(error.to_string()),
+    })?;
     if !["http", "https"].contains(&url.scheme()) {
         return Err(bad("the scheme must be http or https".into()));
     }

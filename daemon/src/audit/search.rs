@@ -136,6 +136,7 @@ pub fn matches(query: &AuditQuery, event: &Event) -> bool {
         && is(&query.status, &event.status)
         && is(&query.surface, &event.surface)
         && is(&query.kind, &Some(event.kind))
+        && is(&query.monitored, &Some(event.monitored))
         && query.tool.as_ref().is_none_or(names_tool)
 }
 
@@ -152,6 +153,7 @@ impl Sieve {
         };
         // The likeliest to be rare come first.
         let groups = [
+            (query.monitored == Some(true)).then(|| vec![r#""monitored":true"#.into()]),
             query.task.as_ref().map(|task| vec![field("task", task)]),
             query.tool.as_ref().map(|pattern| vec![tool(pattern)]),
             query.status.map(|status| vec![field("status", status.as_str())]),

@@ -1,5 +1,6 @@
 //! The config file. Every key is optional, and an unknown one is an error.
 
+mod example;
 mod upstream_proxy;
 
 pub use upstream_proxy::UpstreamProxy;
@@ -146,7 +147,7 @@ impl Config {
     /// With no file, the defaults.
     pub fn load(file: Option<&Path>) -> Result<Self> {
         let Some(file) = file else { return Ok(Self::default()) };
-        let text = fs::read_to_string(file).with_context(|| format!("cannot read {} as UTF-8 text", file.display()))?;
+        let text = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
         Self::parse(&text).with_context(|| format!("bad config in {}", file.display()))
     }
 
@@ -157,8 +158,11 @@ impl Config {
             before.matches('\n').count() + 1
         };
         let document = toml::Deserializer::parse(text).map_err(|e| anyhow!("line {}: {}", line(&e), e.message()))?;
-        let config: Self = serde_path_to_error::deserialize(document)
-            .map_err(|e| anyhow!("line {}: {}: {}", line(e.inner()), e.path(), e.inner().message()))?;
+        let config: Self = serde_path_to_error::deserialize(document).map_err(|error| {
+            let (key, error) = (error.path().to_string(), error.inner());
+            let example = example::line_for(&key).map_or(String::new(), |line| format!(". For example: {line}"));
+            anyhow!("line {}: {key}: {}{example}", line(error), error.message())
+        })?;
         config.check()?;
         Ok(config)
     }
@@ -193,6 +197,17 @@ impl Config {
             (SMALLEST_HEADER_LIMIT..=LARGEST_HEADER_LIMIT).contains(&limits.header),
             "limits.header: must be from {SMALLEST_HEADER_LIMIT} to {LARGEST_HEADER_LIMIT}"
         );
+        for (key, path) in [("state_dir", &self.state_dir), ("control.socket", &self.control.socket)] {
+            ensure!(!path.starts_with("~"), "{key}: only a shell knows what ~ means; write the full path");
+        }
+        let [proxy, console, metrics] = [self.proxy.listen, self.console.listen, self.metrics.listen];
+        for (keys, one, other) in [
+            ("proxy.listen and console.listen", proxy, console),
+            ("proxy.listen and metrics.listen", proxy, metrics),
+            ("console.listen and metrics.listen", console, metrics),
+        ] {
+            ensure!(one != other || one.port() == 0, "{keys} are both {one}; give each its own port");
+        }
         self.audit.check()?;
         if let Some(url) = &approvals.webhook {
             let plain = matches!(url.scheme(), "http" | "https") && url.username().is_empty();
@@ -252,6 +267,15 @@ mod tests {
         assert!(error("[egress]\nallow_reserved = [\"10.0.0.0/33\"]").contains("egress.allow_reserved[0]"));
         assert!(error("[timeouts]\nconnect = \"0s\"").starts_with("timeouts.connect:"));
         assert!(error("[limits]\nheader = 10").starts_with("limits.header:"));
+        assert!(error("state_dir = '~/toolgate'").starts_with("state_dir:"));
+        assert!(error("console.listen = '127.0.0.1:8877'").starts_with("proxy.listen and console.listen"));
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_kind_gets_an_example() {
+        assert!(error("proxy.anonymous = true").ends_with(r#"For example: anonymous = "auto""#));
+        assert!(error("metrics.listen = 'localhost:1'").ends_with(r#"For example: listen = "127.0.0.1:8879""#));
+        assert!(error("timeouts.tool = 30").ends_with(r#"For example: tool = "30s""#));
     }
 
     #[test]

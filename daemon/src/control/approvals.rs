@@ -3,10 +3,11 @@
 use super::{
     access::{OrgReader, OrgWriter},
     extract::{Body, Name},
-    reply::{Result, off_runtime, ok},
+    reply::{Result, no_content, off_runtime, ok},
 };
 use crate::{gate::AnswerError, state::Error};
-use toolgate_api::{Approve, Reject};
+use serde_json::json;
+use toolgate_api::{Approve, Difference, Event, RecordKind, Reject};
 
 pub async fn list(caller: OrgReader) -> Result {
     off_runtime(move || ok(caller.daemon.gate.approvals.list(&caller.name))).await
@@ -18,6 +19,25 @@ pub async fn approve(caller: OrgWriter, Name(id): Name, Body(how): Body<Approve>
 
 pub async fn reject(caller: OrgWriter, Name(id): Name, Body(how): Body<Reject>) -> Result {
     ok(caller.daemon.gate.approvals.reject(&caller.name, &id, &caller.admin.actor, how)?)
+}
+
+pub async fn list_standing(caller: OrgReader) -> Result {
+    ok(caller.daemon.gate.approvals.list_standing(&caller.name))
+}
+
+pub async fn revoke(caller: OrgWriter, Name(id): Name) -> Result {
+    let unknown = || Error::NotFound(format!("no approval {id:?} stands: it has ended, or was for one call"));
+    let revoked = caller.daemon.gate.approvals.revoke(&caller.name, &id).ok_or_else(unknown)?;
+    caller.daemon.audit.record(Event {
+        kind: RecordKind::Change,
+        org: Some(caller.name.clone()),
+        revision: caller.daemon.state.snapshot().revision,
+        actor: Some(caller.admin.actor.clone()),
+        operation: Some("approval.revoke".into()),
+        changes: vec![Difference { kind: "approval".into(), name: id, before: Some(json!(revoked)), after: None }],
+        ..Event::default()
+    });
+    no_content()
 }
 
 impl From<AnswerError> for Error {

@@ -6,7 +6,7 @@ use super::{
     reply::{Result, created, no_content, off_runtime, ok},
 };
 use crate::state::Error;
-use toolgate_api::{ANONYMOUS_AGENT, Explanation, Policy, PolicyPatch, PresetApplied, Question};
+use toolgate_api::{ANONYMOUS_AGENT, Explanation, Policy, PolicyPatch, Preset, PresetApplied, Question};
 use toolgate_policy::{check_policy, presets};
 
 pub async fn list(caller: OrgReader) -> Result {
@@ -51,10 +51,7 @@ pub async fn list_presets(_: OrgReader) -> Result {
 }
 
 pub async fn apply_preset(caller: OrgWriter, Name(name): Name) -> Result {
-    let Some(preset) = presets().into_iter().find(|preset| preset.name == name) else {
-        let known = presets().into_iter().map(|preset| preset.name).collect::<Vec<_>>().join(", ");
-        return Err(Error::NotFound(format!("there is no preset named {name:?}. The presets are {known}")));
-    };
+    let preset = preset_named(&name)?;
     let applied = caller.change("preset.apply", move |org| {
         let mut applied = PresetApplied { preset: name, created: 0, skipped_existing: 0 };
         for policy in preset.policies {
@@ -68,6 +65,25 @@ pub async fn apply_preset(caller: OrgWriter, Name(name): Name) -> Result {
         Ok(applied)
     });
     ok(applied.await?.0)
+}
+
+/// Its policies are known by their names, so edited ones go too.
+pub async fn remove_preset(caller: OrgWriter, Name(name): Name) -> Result {
+    let preset = preset_named(&name)?;
+    let removed = caller.change("preset.remove", move |org| {
+        let removed = preset.policies.iter().filter(|policy| org.policies.remove(&policy.name).is_ok()).count();
+        let absent = || Error::NotFound(format!("this org has no policy of the preset {name:?}"));
+        if removed > 0 { Ok(()) } else { Err(absent()) }
+    });
+    removed.await?;
+    no_content()
+}
+
+fn preset_named(name: &str) -> Result<Preset> {
+    presets().into_iter().find(|preset| preset.name == name).ok_or_else(|| {
+        let known = presets().into_iter().map(|preset| preset.name).collect::<Vec<_>>().join(", ");
+        Error::NotFound(format!("there is no preset named {name:?}. The presets are {known}"))
+    })
 }
 
 pub async fn explain(caller: OrgReader, Body(question): Body<Question>) -> Result {

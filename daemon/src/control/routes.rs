@@ -83,6 +83,7 @@ fn rules() -> Vec<Route> {
         get("ORG/tool-policies/presets", policies::list_presets, "List presets").lists::<Preset>(),
         post("ORG/tool-policies/presets/{preset}", policies::apply_preset, "Add a preset's policies")
             .gives::<PresetApplied>(),
+        delete("ORG/tool-policies/presets/{preset}", policies::remove_preset, "Remove a preset's policies").empty(GONE),
         post("ORG/explain", policies::explain, "Explain a call's verdict").takes::<Question>().gives::<Explanation>(),
         get("ORG/host-rules", hosts::list, "List host rules").lists::<Row<HostRule>>(),
         post("ORG/host-rules", hosts::add, "Add a host rule").takes::<HostRule>().creates::<Row<HostRule>>(),
@@ -127,6 +128,9 @@ fn rollout() -> Vec<Route> {
         post("ORG/approvals/{approval}/reject", approvals::reject, "Reject a call")
             .takes::<Reject>()
             .gives::<Approval>(),
+        get("ORG/standing-approvals", approvals::list_standing, "List approvals for a period")
+            .lists::<StandingApproval>(),
+        delete("ORG/standing-approvals/{approval}", approvals::revoke, "End an approval for a period").empty(GONE),
         get("ORG/stats", trail::stats, "Count tool calls").query::<Period>().gives::<Stats>(),
     ]
 }

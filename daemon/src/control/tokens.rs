@@ -40,11 +40,11 @@ pub async fn add(caller: OrgWriter, AgentId(agent): AgentId, Body(new): Body<New
         return Err(Error::Invalid(format!("ttl_seconds: must be from 1 to {MAX_TTL} (ten years)")));
     }
     let expires_at = ttl.map(|ttl| Timestamp::now() + Duration::from_secs(ttl));
-    created(caller.change("token.add", move |org| mint(org, &agent, expires_at, new.lease)).await?.0)
+    created(caller.change("agent_token.add", move |org| mint(org, &agent, expires_at, new.lease)).await?.0)
 }
 
 pub async fn remove(caller: OrgWriter, AgentId(agent): AgentId, Name(id): Name) -> Result {
-    let removed = caller.change("token.remove", move |org| {
+    let removed = caller.change("agent_token.remove", move |org| {
         find(org, &agent, &id)?;
         org.tokens.remove(&id)
     });
@@ -105,7 +105,7 @@ pub async fn sweep(daemon: &Arc<Daemon>) -> bool {
     let searched = daemon.clone();
     let Ok(ended) = off_runtime(move || Ok(ended_by_org(&searched))).await else { return false };
     for (org, hashes) in ended {
-        let removed = daemon.state.change(the_daemon(), "token.expire", move |records| {
+        let removed = daemon.state.change(the_daemon(), "agent_token.expire", move |records| {
             records.orgs.edit(&org).map(|org| org.tokens.retain(|token| !hashes.contains(&token.hash)))
         });
         if let Err(Error::Unavailable(_)) = removed.await {

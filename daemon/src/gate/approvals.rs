@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde_json::{Value, json};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::sync::{Semaphore, oneshot};
-use toolgate_api::{Approval, Approve, Callee, ErrorType, Event, Reject, Surface};
+use toolgate_api::{Approval, Approve, Callee, ErrorType, Event, Reject, StandingApproval, Surface};
 
 const MAX_STANDING: usize = 4096;
 const LONGEST_STANDING: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -21,8 +21,7 @@ static WEBHOOKS_IN_FLIGHT: Semaphore = Semaphore::const_new(64);
 pub struct Approvals {
     /// Oldest first. `None` once the daemon is stopping.
     queue: Mutex<Option<Vec<Pending>>>,
-    /// Until when, and by whom, an agent's calls of a tool are approved.
-    standing: Cache<(AgentKey, Callee), (Instant, String)>,
+    standing: Cache<(AgentKey, Callee), StandingApproval>,
     metrics: Arc<Metrics>,
 }
 
@@ -72,7 +71,10 @@ impl Approvals {
         }
         let pending = self.take(org, id, |pending| how.arguments.iter().try_for_each(|edit| pending.takes(edit)))?;
         if let (Some(period), Some(callee)) = (period, pending.callee) {
-            self.standing.insert((pending.agent, callee), (Instant::now() + period, actor.into()));
+            let Approval { id, org, agent, tool, .. } = &*pending.approval;
+            let [id, org, agent, tool, actor] = [id, org, agent, tool, actor].map(String::from);
+            let standing = StandingApproval { id, org, agent, tool, actor, expires_at: Timestamp::now() + period };
+            self.standing.insert((pending.agent, callee), standing);
         }
         let answer = Answer::Approved(Approved { actor: actor.into(), arguments: how.arguments });
         pending.answer.send(answer).map_err(|_| AnswerError::NotFound)?;
@@ -84,6 +86,19 @@ impl Approvals {
         let reason = how.reason.map(|reason| reason.chars().take(MAX_REASON_CHARS).collect());
         pending.answer.send(Answer::Rejected { actor: actor.into(), reason }).map_err(|_| AnswerError::NotFound)?;
         Ok(Arc::unwrap_or_clone(pending.approval))
+    }
+
+    /// The first to end comes first.
+    pub fn list_standing(&self, org: &str) -> Vec<StandingApproval> {
+        let all = self.standing.iter().map(|(_, standing)| standing);
+        let mut listed: Vec<_> = all.filter(|standing| standing.org == org && still_holds(standing)).collect();
+        listed.sort_by_key(|standing| standing.expires_at);
+        listed
+    }
+
+    pub fn revoke(&self, org: &str, id: &str) -> Option<StandingApproval> {
+        let (key, _) = self.standing.iter().find(|(_, standing)| standing.org == org && standing.id == id)?;
+        self.standing.remove(&key).map(|(_, standing)| standing)
     }
 
     /// Refuses the waiting calls and all later ones, so that a stop need not wait for an admin.
@@ -101,7 +116,7 @@ impl Approvals {
         arguments: &Arguments,
     ) -> Result<Approved, Refusal> {
         let standing = event.callee.clone().and_then(|callee| self.standing.get(&(caller.key(), callee)));
-        if let Some((_, actor)) = standing.filter(|(until, _)| Instant::now() < *until) {
+        if let Some(StandingApproval { actor, .. }) = standing.filter(still_holds) {
             return Ok(Approved { actor, arguments: None });
         }
 
@@ -158,6 +173,10 @@ impl Approvals {
         self.metrics.pending_approvals.dec();
         Ok(queue.remove(index))
     }
+}
+
+fn still_holds(standing: &StandingApproval) -> bool {
+    Timestamp::now() < standing.expires_at
 }
 
 impl Pending {

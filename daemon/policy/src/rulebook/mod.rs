@@ -7,6 +7,7 @@ mod names;
 mod precedence;
 mod registry;
 
+pub(crate) use names::{A2A, BUILTIN, MCP};
 pub use registry::normal_path;
 
 use crate::validate::{self, Invalid};

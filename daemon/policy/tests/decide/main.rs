@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod addresses;
+mod advice;
 mod guard;
 mod hosts;
 mod precedence;

@@ -5,7 +5,7 @@ use crate::refusal::Refusal;
 use crate::tools::{Context, bad_request};
 use http::Method;
 use serde_json::{Value, json};
-use toolgate_api::{Callee, ErrorType};
+use toolgate_api::{BUILTIN_TOOLS, Callee, ErrorType};
 
 const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
 const TOOLS: [Tool; 5] =
@@ -44,19 +44,20 @@ impl Tool {
             }
             Some(tool) => Ok(tool),
             None => {
-                let names = TOOLS.each_ref().map(Self::name).join(", ");
+                let names = BUILTIN_TOOLS.join(", ");
                 Err(Refusal::new(ErrorType::NotFound, format!("tool: the built-in tools are {names}")))
             }
         }
     }
 
     pub fn name(&self) -> &'static str {
+        let [web_fetch, http_request, http_head, dns_lookup, time_now] = BUILTIN_TOOLS;
         match self {
-            Self::WebFetch => "web_fetch",
-            Self::HttpRequest(_) => "http_request",
-            Self::HttpHead => "http_head",
-            Self::DnsLookup => "dns_lookup",
-            Self::TimeNow => "time_now",
+            Self::WebFetch => web_fetch,
+            Self::HttpRequest(_) => http_request,
+            Self::HttpHead => http_head,
+            Self::DnsLookup => dns_lookup,
+            Self::TimeNow => time_now,
         }
     }
 
