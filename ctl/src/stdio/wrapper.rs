@@ -126,7 +126,7 @@ impl Wrapper {
             let message = "An A2A send cannot be judged on stdio. Send it through the proxy.".into();
             return Err(Refusal { kind: ErrorType::BadRequest.as_str(), rule: None, message });
         };
-        let call = ToolCall { server: self.server.clone(), tool: tool.clone(), params: call.arguments.clone() };
+        let call = ToolCall { server: self.server.clone(), tool: tool.clone(), params: call.arguments.value().clone() };
         self.daemon.ask("/api/calls", &call).await
     }
 

@@ -47,7 +47,7 @@ pub async fn test(caller: Reader, Body(test): Body<GuardTest>) -> Result {
         };
         let arguments = if test.arguments.is_null() { json!({}) } else { test.arguments };
         let surface = test.surface.unwrap_or(Surface::Mcp);
-        let found = guard.check(surface, &test.tool_name, &arguments, &arguments.to_string());
+        let found = guard.check(surface, &test.tool_name, || &arguments, &arguments.to_string());
         ok(GuardTestResult { blocked: found.is_some(), found })
     })
     .await

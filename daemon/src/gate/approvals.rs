@@ -217,7 +217,7 @@ fn describe(caller: &Caller, rule: &str, event: &Event, arguments: &Arguments, t
         tool: event.tool.clone().unwrap_or_default(),
         rule: rule.into(),
         host: event.host.clone(),
-        arguments: arguments.value.clone(),
+        arguments: arguments.value().clone(),
         created_at,
         expires_at: created_at.checked_add(timeout).unwrap_or(Timestamp::MAX),
     }

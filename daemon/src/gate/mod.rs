@@ -22,6 +22,7 @@ use serde_json::Value;
 use std::sync::Arc;
 use toolgate_api::{Action, Agent, Callee, ErrorType, Event, GuardMatch, Hints, Mode, RecordKind, Surface};
 use toolgate_policy::{HostPort, Limit};
+use toolgate_wire::json::Checked;
 use vouchers::Paid;
 
 /// A permit keeps its names for as long as the call runs, outside the memory budget.
@@ -31,7 +32,7 @@ const MAX_NAME: usize = 1024;
 pub struct Call {
     pub callee: Callee,
     /// Free-form input is a string.
-    pub arguments: Value,
+    pub arguments: Checked,
     /// Where it goes or, for a model's call, where it came from.
     pub target: Option<HostPort>,
     /// With it, a replay can tell which of a draft's registry entries the call went to.
@@ -97,7 +98,7 @@ impl Gate {
         };
         match decided {
             Ok(()) => {
-                permit.arguments = arguments.value;
+                permit.arguments = arguments;
                 Ok(permit)
             }
             Err(refusal) => {
@@ -253,7 +254,7 @@ fn enforce(org: &OrgSnapshot, event: &mut Event, refusal: Option<Refusal>) -> Re
 }
 
 fn check_guard(snapshot: &Snapshot, surface: Surface, tool: &str, arguments: &Arguments) -> Result<(), Refusal> {
-    let Arguments { value, compact } = arguments;
+    let (compact, value) = (arguments.compact(), || arguments.value());
     let found = budget::scan(compact.len() + tool.len(), || snapshot.guard.check(surface, tool, value, compact));
     let Some(GuardMatch { rule_id, rule_name, message, .. }) = found else { return Ok(()) };
     // The rule may look for secrets. Only an admin's own reminder can ask for the matched text to be recorded.

@@ -1,8 +1,9 @@
 //! A permit is the gate's yes, and the audit record that its holder still owes.
 
+use super::arguments::Arguments;
 use crate::{audit::Audit, identity::Caller, metrics::Metrics, refusal::Refusal};
 use serde_json::Value;
-use std::{sync::Arc, time::Instant};
+use std::{mem, sync::Arc, time::Instant};
 use toolgate_api::{CallStatus, Event, RecordKind};
 use toolgate_wire::Verdict;
 
@@ -19,7 +20,7 @@ pub struct Permit {
     /// Other records stand for this one.
     silent: bool,
     started: Instant,
-    pub(super) arguments: Value,
+    pub(super) arguments: Arguments,
     pub(super) edited: bool,
 }
 
@@ -30,7 +31,7 @@ impl Permit {
             event.task = task.as_deref().map(Into::into);
         }
         let (recorder, event) = (recorder.clone(), Box::new(event));
-        Self { recorder, event, silent: false, started: Instant::now(), arguments: Value::Null, edited: false }
+        Self { recorder, event, silent: false, started: Instant::now(), arguments: Arguments::default(), edited: false }
     }
 
     pub(super) fn event(&mut self) -> &mut Event {
@@ -39,7 +40,7 @@ impl Permit {
 
     /// The arguments that were judged, which an approval may have edited. The call runs with these and no others.
     pub fn take_arguments(&mut self) -> Value {
-        self.arguments.take()
+        mem::take(&mut self.arguments).into_value()
     }
 
     pub fn was_edited(&self) -> bool {
@@ -48,8 +49,8 @@ impl Permit {
 
     /// What to tell a filter that still holds the call as it came.
     pub fn verdict(&mut self) -> Verdict {
-        let arguments = self.take_arguments();
-        if self.edited { Verdict::Edit(arguments) } else { Verdict::Allow }
+        let arguments = mem::take(&mut self.arguments);
+        if self.edited { Verdict::Edit(arguments.into_value()) } else { Verdict::Allow }
     }
 
     /// Whether a `--tunnel` rule says not to look inside.
@@ -101,7 +102,7 @@ impl Drop for Permit {
         if self.silent {
             return;
         }
-        let mut event = std::mem::take(&mut *self.event);
+        let mut event = mem::take(&mut *self.event);
         if event.status.is_none() {
             event.status = Some(CallStatus::Failed);
             event.reason = Some("cancelled: the connection ended first".into());

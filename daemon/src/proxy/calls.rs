@@ -33,7 +33,7 @@ pub async fn judge(
     let judge_one = |call: &mut toolgate_wire::request::Call| {
         // A refused send's answer quotes its ids.
         let keep = keep_arguments || call.target == Target::Peer;
-        let arguments = if keep { call.arguments.clone() } else { call.arguments.take() };
+        let arguments = if keep { call.arguments.clone() } else { std::mem::take(&mut call.arguments) };
         let call = place.call(place.callee(&call.target, stream), arguments);
         maybe_done(Box::pin(exchange.daemon().gate.judge(&exchange.caller, call)))
     };

@@ -10,7 +10,7 @@ use super::{
 use crate::daemon::{Daemon, Settings};
 use crate::gate::{Caller, Gate, Permit};
 use crate::{budget, identity::AgentKey, refusal::Refusal, seats::Seat};
-use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version, header, request::Parts};
+use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, Version, header, request::Parts};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -21,6 +21,9 @@ use toolgate_policy::HostPort;
 use toolgate_wire::model::Api;
 use toolgate_wire::request::{self, Calls, Head, Reading};
 use url::Url;
+
+const MCP_METHOD: HeaderName = HeaderName::from_static("mcp-method");
+const MCP_NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 /// What stays the same for as long as a request and its response last.
 pub struct Exchange {
@@ -154,15 +157,15 @@ fn read_held(head: &Parts, held: &Held) -> Result<Reading, Refusal> {
 
 fn wire_head(head: &Parts) -> Result<Head<'_>, Refusal> {
     // Servers disagree on which of two lines counts, and on what odd bytes mean.
-    let only = |name: &'static str| {
-        let mut lines = head.headers.get_all(name).iter();
+    let only = |name: HeaderName| {
+        let mut lines = head.headers.get_all(&name).iter();
         let Some(first) = lines.next() else { return Ok(None) };
         match str::from_utf8(first.as_bytes()) {
             Ok(text) if lines.all(|line| line == first) => Ok(Some(text)),
             _ => Err(Refusal::new(ErrorType::BadRequest, format!("Send one {name} header, as UTF-8 text."))),
         }
     };
-    let (content_type, mcp_method, mcp_name) = (only("content-type")?, only("mcp-method")?, only("mcp-name")?);
+    let (content_type, mcp_method, mcp_name) = (only(header::CONTENT_TYPE)?, only(MCP_METHOD)?, only(MCP_NAME)?);
     Ok(Head { path: head.uri.path(), content_type, mcp_method, mcp_name })
 }
 

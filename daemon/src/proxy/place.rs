@@ -3,10 +3,9 @@
 use super::legacy;
 use crate::daemon::Daemon;
 use crate::gate::{Call, Caller};
-use serde_json::Value;
 use toolgate_api::Callee;
 use toolgate_policy::HostPort;
-use toolgate_wire::request::Target;
+use toolgate_wire::{json::Checked, request::Target};
 
 /// A URL, as one caller's org sees it.
 #[derive(Clone, Copy)]
@@ -46,7 +45,7 @@ impl Place<'_> {
         }
     }
 
-    pub fn call(self, callee: Callee, arguments: Value) -> Call {
-        Call { callee, arguments, target: Some(self.target.clone()), path: Some(self.path.into()) }
+    pub fn call(self, callee: Callee, arguments: impl Into<Checked>) -> Call {
+        Call { callee, arguments: arguments.into(), target: Some(self.target.clone()), path: Some(self.path.into()) }
     }
 }

@@ -43,7 +43,8 @@ impl OpenCalls {
 
 pub async fn ask(cx: &Context, ToolCall { server, tool, params }: ToolCall) -> Result<CallAllowed, Refusal> {
     check_name(&server)?;
-    let call = Call { callee: callee(&server, tool), arguments: super::arguments(params)?, target: None, path: None };
+    let call =
+        Call { callee: callee(&server, tool), arguments: super::arguments(params)?.into(), target: None, path: None };
     let mut permit = cx.daemon.gate.judge(&cx.caller, call).await?;
     let arguments = permit.take_arguments();
     let allowed = CallAllowed { id: token::random_id(), params: permit.was_edited().then_some(arguments) };

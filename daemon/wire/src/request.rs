@@ -9,12 +9,11 @@ mod envelope;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::json;
 
 pub use self::answer::Answer;
 use self::envelope::{MAX_BATCH, Message, Method, Survey};
-use crate::json::{self, Charset};
+use crate::json::{self, Charset, Checked, Valid};
 pub use crate::mcp::RequestId;
 use crate::{a2a, mcp};
 
@@ -52,7 +51,7 @@ pub struct Call {
     pub target: Target,
     pub id: Option<RequestId>,
     /// A tool's arguments, or a send's params.
-    pub arguments: Value,
+    pub arguments: Checked,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -170,7 +169,7 @@ fn read_rest(body: &[u8], method: Method) -> Result<Calls, Unreadable> {
     let arguments = json::parse_unique(text).map_err(|error| Unreadable::Syntax(error.to_string()))?;
     Ok(Calls {
         binding: Binding::Rest(a2a::Version::of_rest_body(&arguments)),
-        calls: vec![Call { target: Target::Peer, id: None, arguments }],
+        calls: vec![Call { target: Target::Peer, id: None, arguments: arguments.into() }],
         sites: vec![Site { arguments: 0..body.len(), method }],
         others: Vec::new(),
     })
@@ -188,7 +187,7 @@ impl Calls {
         let binding = if survey.batch { Binding::Batch } else { Binding::Single };
         let mut calls = Self { calls: Vec::new(), sites: Vec::new(), others: Vec::new(), binding };
         for message in &survey.messages {
-            let id = message.id.map(|id| RequestId::parse(id.get()).ok_or(field("id", "a short string or a number")));
+            let id = message.id.map(|id| RequestId::parse(id.text()).ok_or(field("id", "a short string or a number")));
             if message.is_call() {
                 calls.add(message, id.transpose()?, body)?;
             } else if message.has_method {
@@ -199,26 +198,25 @@ impl Calls {
     }
 
     fn add(&mut self, message: &Message, id: Option<RequestId>, body: &[u8]) -> Result<(), Unreadable> {
-        let place = |value: &RawValue| {
-            let start = value.get().as_ptr().addr() - body.as_ptr().addr();
-            start..start + value.get().len()
+        let place = |value: Valid| {
+            let start = value.text().as_ptr().addr() - body.as_ptr().addr();
+            start..start + value.text().len()
         };
-        let parse = |value: &RawValue| {
-            json::parse_unique(value.get().as_bytes()).map_err(|error| Unreadable::Arguments(error.to_string()))
-        };
+        let parse = |value| Checked::of(value).map_err(|error| Unreadable::Arguments(error.to_string()));
         message.repeated.map_or(Ok(()), |key| Err(Unreadable::Repeated(key)))?;
-        let params = message.params.filter(|params| params.get().starts_with('{'));
+        let params = message.params.filter(|params| params.text().starts_with('{'));
         let params = params.ok_or(field("params", "an object"))?;
         let (target, arguments, site) = match message.method {
             Method::Call => {
                 let inner = Message::parse(params).unwrap_or_default();
                 inner.repeated.map_or(Ok(()), |key| Err(Unreadable::Repeated(key)))?;
-                let name = inner.name.and_then(|name| serde_json::from_str::<String>(name.get()).ok());
+                let name = inner.name.and_then(|name| serde_json::from_str::<String>(name.text()).ok());
                 let name = name.filter(|name| !name.contains('\0')).ok_or(field("params.name", "a string of text"))?;
-                let arguments = inner.arguments.map(parse).transpose()?.filter(|arguments| !arguments.is_null());
+                let arguments =
+                    inner.arguments.filter(|arguments| arguments.text() != "null").map(parse).transpose()?;
                 let first_member = place(params).start + 1;
                 let site = inner.arguments.map_or(first_member..first_member, place);
-                (Target::Tool(name), arguments.unwrap_or_else(|| Map::new().into()), site)
+                (Target::Tool(name), arguments.unwrap_or_else(|| json!({}).into()), site)
             }
             Method::Send | Method::Stream => (Target::Peer, parse(params)?, place(params)),
             _ => return Err(field("method", "a string of text")),

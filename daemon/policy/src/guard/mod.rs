@@ -57,8 +57,15 @@ impl Guard {
         self.by_surface[surface as usize] != 0
     }
 
-    /// The first rule that matches any candidate. `compact` is `arguments` as compact JSON.
-    pub fn check(&self, surface: Surface, tool: &str, arguments: &Value, compact: &str) -> Option<GuardMatch> {
+    /// The first rule that matches any candidate. `compact` is `arguments` as compact JSON, and mostly
+    /// settles the matter alone.
+    pub fn check<'a>(
+        &self,
+        surface: Surface,
+        tool: &str,
+        arguments: impl FnOnce() -> &'a Value,
+        compact: &str,
+    ) -> Option<GuardMatch> {
         if !self.covers(surface) {
             return None;
         }
@@ -68,7 +75,7 @@ impl Guard {
         }
         // Each candidate is decoded once. A match leaves only earlier rules open, so the first rule still wins.
         let mut found = None;
-        let _ = candidates::visit(tool, arguments, compact, &mut |text| {
+        let _ = candidates::visit(tool, arguments(), compact, &mut |text| {
             let mut rules = members(open).filter_map(|at| Some((at, self.rules.get(at)?)));
             if let Some((at, (rule, regex))) = rules.find(|(_, (_, regex))| regex.is_match(text)) {
                 found = Some(reminder::render(rule, tool, matched_text(regex, text)));

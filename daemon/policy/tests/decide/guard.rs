@@ -12,7 +12,7 @@ fn config(patterns: &[&str]) -> GuardConfig {
 }
 
 fn check(config: &GuardConfig, tool: &str, arguments: Value) -> Option<GuardMatch> {
-    Guard::compile(config).unwrap().check(Surface::Mcp, tool, &arguments, &arguments.to_string())
+    Guard::compile(config).unwrap().check(Surface::Mcp, tool, || &arguments, &arguments.to_string())
 }
 
 fn rows(table: &str) -> impl Iterator<Item = Vec<&str>> {
@@ -24,7 +24,7 @@ fn the_default_rule_matches_government_domains() {
     let guard = Guard::compile(&default_guard()).unwrap();
     for row in rows(include_str!("government-rule.tsv")) {
         let arguments = json!({"target": [row[0]]});
-        let found = guard.check(Surface::Mcp, "scan", &arguments, &arguments.to_string());
+        let found = guard.check(Surface::Mcp, "scan", || &arguments, &arguments.to_string());
         let text = found.as_ref().map_or("no", |found| if row[1] == "yes" { "yes" } else { &found.matched_text });
         assert_eq!(text, row[1], "{}", row[0]);
     }
@@ -36,7 +36,7 @@ fn a_pattern_means_what_it_means_to_go() {
     for row in rows(include_str!("re2.tsv")) {
         let text = row[1].replace("<VT>", "\x0b").replace("<LF>", "\n");
         let answer = match Guard::compile(&config(&[row[0]])) {
-            Ok(guard) => guard.check(Surface::Mcp, &text, &Value::Null, "").is_some().to_string(),
+            Ok(guard) => guard.check(Surface::Mcp, &text, || &Value::Null, "").is_some().to_string(),
             Err(_) => "ERR".into(),
         };
         assert_eq!(answer, row[2], "{} on {text:?}", row[0]);

@@ -25,8 +25,11 @@ pub async fn run(cx: &Context, name: &str, arguments: Value) -> Result<Value, Re
         Tool::TimeNow => None,
         _ => url(&arguments).and_then(|url| outbound::target_of(&url)).ok(),
     };
-    let permit =
-        cx.daemon.gate.judge(&cx.caller, Call { callee: tool.callee(), arguments, target, path: None }).await?;
+    let permit = cx
+        .daemon
+        .gate
+        .judge(&cx.caller, Call { callee: tool.callee(), arguments: arguments.into(), target, path: None })
+        .await?;
     let mut out = Outbound::new(cx, permit);
     let ended = execute(&mut out, &tool).await;
     out.end(ended)

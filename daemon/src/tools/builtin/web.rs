@@ -102,7 +102,11 @@ async fn follow(out: &mut Outbound<'_>, mut tool: Tool, mut url: Url, mut body: 
 /// Rules know a GET as another tool, so it is another call. Returns the URL, which an approval may have edited.
 async fn judge_get(cx: &Context, get: &Tool, url: &Url) -> Result<Url, Refusal> {
     let (arguments, target) = (json!({"method": "GET", "url": url}), outbound::target_of(url).ok());
-    let judged = cx.daemon.gate.judge(&cx.caller, Call { callee: get.callee(), arguments, target, path: None }).await;
+    let judged = cx
+        .daemon
+        .gate
+        .judge(&cx.caller, Call { callee: get.callee(), arguments: arguments.into(), target, path: None })
+        .await;
     let mut permit = judged.map_err(|refusal| Refusal {
         message: format!("The request was sent, but its redirect was not followed. {refusal}"),
         ..refusal

@@ -121,7 +121,12 @@ impl Remote {
     }
 
     async fn judge<'a>(&self, cx: &'a Context, callee: Callee, arguments: Value) -> Result<Outbound<'a>, Refusal> {
-        let call = Call { callee, arguments, target: Some(self.target.clone()), path: Some(self.url.path().into()) };
+        let call = Call {
+            callee,
+            arguments: arguments.into(),
+            target: Some(self.target.clone()),
+            path: Some(self.url.path().into()),
+        };
         Ok(Outbound::new(cx, cx.daemon.gate.judge(&cx.caller, call).await?))
     }
 

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
-use serde::Deserialize;
-use serde::de::{Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+use super::Valid;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -16,6 +16,8 @@ pub enum Error {
     /// Parsers disagree on which of the two counts.
     #[error("the key {0:?} appears twice in one object")]
     Duplicate(String),
+    #[error("an array or object has more than {MAX_ITEMS} items")]
+    TooMany,
 }
 
 pub type Member<'a> = (Cow<'a, str>, Node<'a>);
@@ -37,7 +39,7 @@ enum Form<'a> {
 impl<'a> Node<'a> {
     /// Checks the syntax of all of `bytes`, in linear time and without recursion.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        Ok(serde_json::from_slice::<&RawValue>(bytes)?.into())
+        Ok(Valid::from(serde_json::from_slice::<&RawValue>(bytes)?).into())
     }
 
     /// The members, if this is an object.
@@ -124,14 +126,28 @@ impl<'a> Node<'a> {
     }
 
     fn split(text: &'a str) -> Result<Self, Error> {
-        let form = serde_json::Deserializer::from_str(text).deserialize_any(Container)?;
-        let Form::Object(members) = form else { return Ok(Self(form)) };
-        let mut seen = HashSet::with_capacity(members.len());
-        if let Some((key, _)) = members.iter().find(|(key, _)| !seen.insert(key)) {
-            return Err(Error::Duplicate(key.chars().take(64).collect()));
+        if text.starts_with('[') {
+            return bounded(Valid(text).parts().map(|item| Ok(item.into()))).map(|items| Self(Form::Array(items)));
         }
-        Ok(Self(Form::Object(members)))
+        let members = bounded(Valid(text).members().map(|(key, value)| {
+            let escaped = || serde_json::from_str::<String>(key.text()).map(Cow::Owned);
+            Ok((key.plain_string().map_or_else(escaped, |key| Ok(key.into()))?, value.into()))
+        }))?;
+        match repeated_key(&members) {
+            Some(key) => Err(Error::Duplicate(key.chars().take(64).collect())),
+            None => Ok(Self(Form::Object(members))),
+        }
     }
+}
+
+fn repeated_key<'m>(members: &'m [Member]) -> Option<&'m str> {
+    let mut keys = members.iter().map(|(key, _)| key.as_ref());
+    // Comparing a few keys costs less than hashing them.
+    if members.len() <= 16 {
+        return keys.enumerate().find(|&(at, key)| members[..at].iter().any(|seen| seen.0 == key)).map(|(_, key)| key);
+    }
+    let mut seen = HashSet::with_capacity(members.len());
+    keys.find(|&key| !seen.insert(key))
 }
 
 /// Whether some client reads the two keys as one. Go ignores letter case, by Unicode's rules, and protobuf and
@@ -157,46 +173,14 @@ fn position(members: &[Member], key: &str) -> Result<Option<usize>, Error> {
 
 /// An opened item takes some fifty bytes, and can be two in the input.
 const MAX_ITEMS: usize = 1 << 20;
-const TOO_MANY: &str = "an array or object has more than 1,048,576 items";
 
-struct Container;
-
-impl<'a> Visitor<'a> for Container {
-    type Value = Form<'a>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an array or an object")
-    }
-
-    fn visit_seq<S: SeqAccess<'a>>(self, mut sequence: S) -> Result<Self::Value, S::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = sequence.next_element::<&RawValue>()? {
-            if items.len() == MAX_ITEMS {
-                return Err(S::Error::custom(TOO_MANY));
-            }
-            items.push(item.into());
-        }
-        Ok(Form::Array(items))
-    }
-
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-        #[derive(Deserialize)]
-        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-        let mut members = Vec::new();
-        while let Some((Key(key), value)) = map.next_entry::<_, &RawValue>()? {
-            if members.len() == MAX_ITEMS {
-                return Err(M::Error::custom(TOO_MANY));
-            }
-            members.push((key, value.into()));
-        }
-        Ok(Form::Object(members))
-    }
+fn bounded<T>(items: impl Iterator<Item = Result<T, Error>>) -> Result<Vec<T>, Error> {
+    items.enumerate().map(|(at, item)| if at < MAX_ITEMS { item } else { Err(Error::TooMany) }).collect()
 }
 
-impl<'a> From<&'a RawValue> for Node<'a> {
-    fn from(raw: &'a RawValue) -> Self {
-        Self(Form::Text(raw.get().into()))
+impl<'a> From<Valid<'a>> for Node<'a> {
+    fn from(json: Valid<'a>) -> Self {
+        Self(Form::Text(json.text().into()))
     }
 }
 
@@ -268,9 +252,19 @@ mod tests {
     }
 
     #[test]
+    fn a_repeated_key_is_found_among_few_or_many() {
+        for others in [0, 14, 15, 100] {
+            let others: String = (0..others).map(|key| format!(r#""{key}":0,"#)).collect();
+            let opens =
+                |last| Node::parse(format!(r#"{{"a":0,{others}"{last}":0}}"#).as_bytes()).unwrap().members().is_ok();
+            assert_eq!(["b", "a", r"\u0061"].map(opens), [true, false, false]);
+        }
+    }
+
+    #[test]
     fn too_many_items_are_refused() {
         let text = format!("[{}0]", "0,".repeat(MAX_ITEMS));
-        assert!(Node::parse(text.as_bytes()).unwrap().items().unwrap_err().to_string().contains(TOO_MANY));
+        assert!(matches!(Node::parse(text.as_bytes()).unwrap().items(), Err(Error::TooMany)));
     }
 
     #[test]

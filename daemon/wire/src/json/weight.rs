@@ -1,5 +1,7 @@
 //! What a JSON text costs once it is parsed. `[0,0,0]` grows forty times, so its length says too little.
 
+use super::valid::string_end;
+
 /// The most values in the arguments of one request or one model call.
 pub const MAX_VALUES: usize = 1_000_000;
 const BYTES_PER_VALUE: usize = 128;
@@ -27,17 +29,6 @@ fn values(text: &[u8]) -> usize {
         }
     }
     count
-}
-
-fn string_end(text: &[u8], mut at: usize) -> usize {
-    while let Some(offset) = text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        at += offset;
-        if text[at] == b'"' {
-            return at + 1;
-        }
-        at += 2;
-    }
-    text.len()
 }
 
 #[cfg(test)]

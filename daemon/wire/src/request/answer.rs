@@ -36,7 +36,9 @@ impl Calls {
             let own = verdicts.get(index).and_then(refusal_of);
             let refusal = own.as_ref().unwrap_or(&shared);
             messages.push(match (self.binding, &call.target, &call.id) {
-                (Binding::Rest(version), ..) => a2a::rejected_task(version, &call.arguments, refusal).to_string(),
+                (Binding::Rest(version), ..) => {
+                    a2a::rejected_task(version, call.arguments.value(), refusal).to_string()
+                }
                 (_, Target::Tool(_), Some(id)) => id.result(&mcp::refusal_result(refusal)),
                 (_, Target::Peer, Some(id)) => id.error(&a2a::refusal_error(refusal)),
                 (.., None) => continue,
@@ -83,7 +85,7 @@ impl Calls {
     pub fn edited_param_header(&self, name: &str, value: &str, verdicts: &[Verdict]) -> Option<String> {
         let ([call], [Verdict::Edit(edited)]) = (self.calls.as_slice(), verdicts) else { return Some(value.into()) };
         let mut found = Vec::new();
-        find_repeats(&call.arguments, Some(edited), &mcp::decode_header(value)?, &mut found);
+        find_repeats(call.arguments.value(), Some(edited), &mcp::decode_header(value)?, &mut found);
         let letters = |text: &str| text.to_ascii_lowercase().replace(['-', '_'], "");
         let named = found.iter().find(|(key, _)| letters(name) == letters(&format!("mcp-param-{key}")));
         named.or(found.first())?.1.and_then(mcp::param_text).map(|text| mcp::encode_header(&text))

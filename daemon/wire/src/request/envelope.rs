@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::a2a;
+use crate::{a2a, json::Valid};
 
 /// The most messages in a batch that holds a call.
 pub const MAX_BATCH: usize = 1000;
@@ -34,13 +34,13 @@ impl Method {
         }
     }
 
-    fn of(value: &RawValue) -> Self {
-        match serde_json::from_str::<Text>(value.get()) {
-            Ok(Text(name)) if call_methods().any(|method| is_damaged(&name, method)) => Self::Dubious,
-            Ok(Text(name)) => Self::named(&name),
+    fn of(value: Valid) -> Self {
+        match Text::of(value) {
+            Some(Text(name)) if call_methods().any(|method| is_damaged(&name, method)) => Self::Dubious,
+            Some(Text(name)) => Self::named(&name),
             // JavaScript turns `["tools/call"]` into the same key as the string.
-            Err(_) if value.get().starts_with('[') && mentions_a_call(value.get()) => Self::Dubious,
-            Err(_) => Self::Other,
+            None if value.text().starts_with('[') && mentions_a_call(value.text()) => Self::Dubious,
+            None => Self::Other,
         }
     }
 
@@ -53,10 +53,10 @@ impl Method {
 #[derive(Debug, Default)]
 pub struct Message<'a> {
     pub method: Method,
-    pub id: Option<&'a RawValue>,
-    pub params: Option<&'a RawValue>,
-    pub name: Option<&'a RawValue>,
-    pub arguments: Option<&'a RawValue>,
+    pub id: Option<Valid<'a>>,
+    pub params: Option<Valid<'a>>,
+    pub name: Option<Valid<'a>>,
+    pub arguments: Option<Valid<'a>>,
     pub has_method: bool,
     has_version: bool,
     /// A key above that appears twice, in any spelling.
@@ -65,11 +65,43 @@ pub struct Message<'a> {
 
 impl<'a> Message<'a> {
     /// `None` unless `value` is an object.
-    pub fn parse(value: &'a RawValue) -> Option<Self> {
-        value
-            .get()
-            .starts_with('{')
-            .then(|| serde_json::Deserializer::from_str(value.get()).deserialize_map(Members).ok())?
+    pub fn parse(value: Valid<'a>) -> Option<Self> {
+        let mut message = value.text().starts_with('{').then(Self::default)?;
+        for (key, value) in value.members() {
+            message.note(&Text::of(key)?.0, value);
+        }
+        Some(message)
+    }
+
+    fn note(&mut self, key: &str, value: Valid<'a>) {
+        let known = ["jsonrpc", "method", "id", "params", "name", "arguments"];
+        let (word, slot) = match known.into_iter().find(|word| folds_to(key, word)) {
+            Some("method") => {
+                self.method = self.method.max(Method::of(value));
+                if std::mem::replace(&mut self.has_method, true) {
+                    self.repeated = Some("method");
+                }
+                return;
+            }
+            Some(word @ "id") => (word, &mut self.id),
+            Some(word @ "params") => (word, &mut self.params),
+            Some(word @ "name") => (word, &mut self.name),
+            Some(word @ "arguments") => (word, &mut self.arguments),
+            None if is_damaged(key, "method") => {
+                if Method::of(value).is_call() {
+                    self.method = Method::Dubious;
+                }
+                self.has_version = true;
+                return;
+            }
+            other => {
+                self.has_version |= other.is_some() || is_damaged(key, "params");
+                return;
+            }
+        };
+        if slot.replace(value).is_some() {
+            self.repeated = Some(word);
+        }
     }
 
     /// A log record that only names the method has nothing that a server could run.
@@ -144,7 +176,8 @@ fn folds_to(text: &str, word: &str) -> bool {
 fn is_damaged(text: &str, word: &str) -> bool {
     let mut rest = word.chars();
     let mut sound = text.chars().filter(|&letter| letter != char::REPLACEMENT_CHARACTER);
-    text.contains(char::REPLACEMENT_CHARACTER)
+    !text.is_ascii()
+        && text.contains(char::REPLACEMENT_CHARACTER)
         && sound.all(|letter| rest.any(|next| next.eq_ignore_ascii_case(&letter)))
 }
 
@@ -204,68 +237,32 @@ impl<'a> Visitor<'a> for Survey<'a> {
         formatter.write_str("an object or an array")
     }
 
-    fn visit_map<M: MapAccess<'a>>(mut self, map: M) -> Result<Self, M::Error> {
-        self.add(Members.visit_map(map)?);
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        let mut message = Message::default();
+        while let Some((Text(key), value)) = map.next_entry::<_, &RawValue>()? {
+            message.note(&key, value.into());
+        }
+        self.add(message);
         Ok(self)
     }
 
     fn visit_seq<S: SeqAccess<'a>>(mut self, mut items: S) -> Result<Self, S::Error> {
         self.batch = true;
-        while let Some(item) = items.next_element()? {
-            Message::parse(item).into_iter().for_each(|message| self.add(message));
+        while let Some(item) = items.next_element::<&RawValue>()? {
+            Message::parse(item.into()).into_iter().for_each(|message| self.add(message));
         }
         Ok(self)
     }
 }
 
-struct Members;
-
-impl<'a> Visitor<'a> for Members {
-    type Value = Message<'a>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Message<'a>, M::Error> {
-        let mut message = Message::default();
-        while let Some(Text(key)) = map.next_key()? {
-            let known = ["jsonrpc", "method", "id", "params", "name", "arguments"];
-            let slot = match known.into_iter().find(|word| folds_to(&key, word)) {
-                Some("method") => {
-                    message.method = message.method.max(Method::of(map.next_value()?));
-                    if std::mem::replace(&mut message.has_method, true) {
-                        message.repeated = Some("method");
-                    }
-                    continue;
-                }
-                Some(word @ "id") => (word, &mut message.id),
-                Some(word @ "params") => (word, &mut message.params),
-                Some(word @ "name") => (word, &mut message.name),
-                Some(word @ "arguments") => (word, &mut message.arguments),
-                None if is_damaged(&key, "method") => {
-                    if Method::of(map.next_value()?).is_call() {
-                        message.method = Method::Dubious;
-                    }
-                    message.has_version = true;
-                    continue;
-                }
-                other => {
-                    message.has_version |= other.is_some() || is_damaged(&key, "params");
-                    map.next_value::<IgnoredAny>()?;
-                    continue;
-                }
-            };
-            if slot.1.replace(map.next_value()?).is_some() {
-                message.repeated = Some(slot.0);
-            }
-        }
-        Ok(message)
-    }
-}
-
 /// A string, in which half a surrogate pair is no error.
 struct Text<'a>(Cow<'a, str>);
+
+impl<'a> Text<'a> {
+    fn of(value: Valid<'a>) -> Option<Self> {
+        value.plain_string().map(|text| Self(text.into())).or_else(|| serde_json::from_str(value.text()).ok())
+    }
+}
 
 impl<'a> Deserialize<'a> for Text<'a> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {

@@ -28,11 +28,18 @@ fn a_call_with_one_meaning_is_judged_in_any_spelling() {
         WIPE.replace("tools/call", r"tools/call\u0000x"),
     ] {
         let found = calls(&body).calls;
-        assert_eq!((&found[0].target, &found[0].arguments), (&Target::Tool("wipe".into()), &json!({"a": 1})), "{body}");
+        assert_eq!(
+            (&found[0].target, found[0].arguments.value()),
+            (&Target::Tool("wipe".into()), &json!({"a": 1})),
+            "{body}"
+        );
         assert_eq!(found[0].id.as_ref().unwrap().json(), r#""x7""#);
     }
-    assert_eq!(calls(r#"{"method":"tools/call","params":{"name":"a"}}"#).calls[0].arguments, json!({}));
-    assert_eq!(calls(&WIPE.replace(":1", r#":"cut \ud83d""#)).calls[0].arguments, json!({"a": "cut \u{fffd}"}));
+    assert_eq!(calls(r#"{"method":"tools/call","params":{"name":"a"}}"#).calls[0].arguments.value(), &json!({}));
+    assert_eq!(
+        calls(&WIPE.replace(":1", r#":"cut \ud83d""#)).calls[0].arguments.value(),
+        &json!({"a": "cut \u{fffd}"})
+    );
 }
 
 #[test]
@@ -148,13 +155,13 @@ fn a2a_sends_are_found_in_every_binding() {
     {
         let found = calls(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string());
         assert_eq!(
-            (&found.calls[0].target, &found.calls[0].arguments, found.streams()),
+            (&found.calls[0].target, found.calls[0].arguments.value(), found.streams()),
             (&Target::Peer, &params, streams)
         );
     }
     for path in ["/v1/message:send", "/a/tenant/message:stream?x=1", "/Message%3aSend/", "/message:send;a/b/.."] {
         assert!(carries_calls(&Head { path, ..Head::default() }), "{path}");
-        assert_eq!(calls_at(path, &params.to_string()).calls[0].arguments, params);
+        assert_eq!(calls_at(path, &params.to_string()).calls[0].arguments.value(), &params);
     }
     assert!(!carries_calls(&Head { path: "/v1/projects/p/messages:send", ..Head::default() }));
     let rest = Head { path: "/message:send", ..Head::default() };
