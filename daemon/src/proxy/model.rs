@@ -179,6 +179,10 @@ impl Filter for Answer {
     fn held(&self) -> usize {
         self.filter.held().max(usize::from(self.judging.is_some()))
     }
+
+    fn memory(&self) -> usize {
+        self.filter.memory()
+    }
 }
 
 /// The refusals that a vendor's stored copy of an answer still needs as outputs, by agent and answer id.

@@ -26,6 +26,10 @@ pub trait Filter: Send {
     /// Tells the client why the stream ends, if its protocol has a way.
     fn fail(&mut self, why: &Refusal, out: &mut Vec<u8>);
     fn held(&self) -> usize;
+    /// What the held bytes count for in the memory budget.
+    fn memory(&self) -> usize {
+        self.held()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -268,7 +272,7 @@ impl Pump {
         self.discard.clear();
         let out = if self.mode == Mode::Rewrite { &mut self.out } else { &mut self.discard };
         let done = budget::scan(self.filter.held() + new_bytes, || work(&mut *self.filter, out))
-            .and_then(|()| self.holding.resize(self.filter.held()));
+            .and_then(|()| self.holding.resize(self.filter.memory()));
         self.blind = done.is_err() && self.mode == Mode::Observe;
         if self.blind { Ok(()) } else { done }
     }

@@ -124,6 +124,18 @@ async fn the_memory_budget() {
 }
 
 #[tokio::test]
+async fn a_held_call_counts_with_the_copies_that_judging_makes() {
+    let (scene, mut model) = (Scene::new("memory = '2 MiB'").await, Origin::dripping(Transport::Tls, SSE).await);
+    let stream = scene.greedy.stream(post(&model.url(CHAT), CHAT_REQUEST)).await;
+    let mut feed = model.feed().await;
+    feed.send(call_chunk(0, "read", "{\"a\":\"")).await;
+    feed.send(arguments_chunk(0, &"z".repeat(500_000))).await;
+    let text = stream.finish().await.unwrap_err();
+    assert!(text.contains("[limits] memory") && !text.contains("zzz"), "{text:.1000}");
+    scene.others_are_served().await;
+}
+
+#[tokio::test]
 async fn the_length_of_a_tool_name() {
     let scene = Scene::new("").await;
     let url = scene.origin.url("/mcp");

@@ -256,7 +256,7 @@ impl Relay<'_> {
                     }
                 }
             }
-            holding.resize(answer.held())?;
+            holding.resize(answer.memory())?;
             if !out.is_empty() {
                 self.send_all(out, is_text).await?;
                 last_sent = tokio::time::Instant::now();

@@ -6,6 +6,9 @@ use super::slots::{Anthropic, Converse, Interactions, Responses, Slots};
 use super::{Api, Dialect, FilterError, Options, Owed, Result, Step, chat, gemini, ollama, words};
 use crate::Verdict;
 
+/// A call is joined, unescaped, parsed, scanned and written again, and these copies exist at one time.
+const COPIES_OF_A_CALL: usize = 6;
+
 /// Removes refused calls from one answer, or from all that a WebSocket's server sends.
 pub struct AnswerFilter {
     decoder: Decoder,
@@ -23,6 +26,8 @@ struct Reader {
     /// A `[DONE]` that waits for the calls before it.
     done: Option<Vec<u8>>,
     skip_quiet: bool,
+    /// The bytes that the calls under review came in. A dialect may stop counting a call once it is whole.
+    in_review: usize,
 }
 
 impl AnswerFilter {
@@ -48,7 +53,8 @@ impl AnswerFilter {
             Api::Realtime => (Box::new(Slots::new(Responses { realtime: true }, socket)), true),
         };
         let (judge, encoder) = (Judge::new(options.notice, repeats), Encoder::new(api, socket));
-        let reader = Reader { api, max_held: options.max_held, dialect, judge, encoder, done: None, skip_quiet: true };
+        let max_held = options.max_held;
+        let reader = Reader { api, max_held, dialect, judge, encoder, done: None, skip_quiet: true, in_review: 0 };
         Self { decoder, reader, failure: None }
     }
 
@@ -99,8 +105,12 @@ impl AnswerFilter {
 
     /// Bytes buffered now.
     pub fn held(&self) -> usize {
-        let in_review = if self.reader.judge.is_busy() { self.decoder.last_frame() } else { 0 };
-        self.decoder.held() + self.reader.dialect.held() + in_review
+        self.decoder.held() + self.reader.held_calls()
+    }
+
+    /// About the memory that what is buffered takes by the time it is judged.
+    pub fn memory(&self) -> usize {
+        self.decoder.held() + COPIES_OF_A_CALL * self.reader.held_calls()
     }
 
     /// Removed calls whose output the vendor's stored copy still waits for.
@@ -127,6 +137,10 @@ impl AnswerFilter {
 }
 
 impl Reader {
+    fn held_calls(&self) -> usize {
+        self.dialect.held().max(if self.judge.is_busy() { self.in_review } else { 0 })
+    }
+
     fn read(&mut self, frame: Frame, out: &mut impl Output) -> Result<()> {
         self.encoder.format = frame.format;
         let words = words::of(self.api);
@@ -138,6 +152,7 @@ impl Reader {
         }
         let content = frame.open(self.api, words)?;
         let holding = self.dialect.held() > 0;
+        self.in_review = self.dialect.held() + frame.raw.len();
         match Message::parse(frame, &content) {
             Ok(message) => self.dialect.accept(message)?,
             Err(_) if holding && content.payload.starts_with(b"[DONE]") => {

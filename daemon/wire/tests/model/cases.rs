@@ -40,6 +40,21 @@ fn a_held_call_keeps_the_stream_alive_and_a_failure_is_an_event() {
 }
 
 #[test]
+fn a_call_counts_as_held_while_it_waits_for_its_verdict() {
+    let large = Piece::Call { id: "a".into(), name: "read".into(), arguments: json!({"path": "p".repeat(50_000)}) };
+    for wire in WIRES {
+        let mut filter = match wire.1 {
+            Framing::Socket => AnswerFilter::for_websocket(wire.0, OPTIONS),
+            _ => AnswerFilter::for_body(wire.0, OPTIONS),
+        };
+        vendor::answer(wire, std::slice::from_ref(&large), 1000).iter().for_each(|frame| filter.push(frame));
+        filter.end();
+        assert!(matches!(filter.poll(&mut Vec::<u8>::new()), Ok(Step::Judge(_))), "{wire:?}");
+        assert!(filter.held() >= 50_000 && filter.memory() >= 300_000, "{wire:?}");
+    }
+}
+
+#[test]
 fn a_stream_that_ends_inside_a_call_is_cut() {
     for wire in streams().filter(|wire| !matches!(wire.0, Api::Gemini | Api::Ollama)) {
         let frames = vendor::answer(wire, &[call("a", "read")], 4);

@@ -20,7 +20,6 @@ pub struct Decoder {
     start: usize,
     /// How far past `start` the search for the frame's end has come.
     searched: usize,
-    last_frame: usize,
     mid_line: bool,
     nesting: Nesting,
     message_lengths: VecDeque<usize>,
@@ -37,7 +36,6 @@ impl Decoder {
             buffer: Vec::new(),
             start: 0,
             searched: 0,
-            last_frame: 0,
             mid_line: false,
             nesting: Nesting::default(),
             message_lengths: VecDeque::new(),
@@ -81,11 +79,6 @@ impl Decoder {
         self.rest().len() + self.events.held()
     }
 
-    /// The length of the frame that was returned last.
-    pub fn last_frame(&self) -> usize {
-        self.last_frame
-    }
-
     pub fn next_frame(&mut self) -> Result<Option<Frame<'_>>> {
         let too_large = FilterError::TooLarge { limit: self.limit };
         if self.format.is_none() {
@@ -117,9 +110,9 @@ impl Decoder {
         if unfinished && format == Format::Aws {
             return Err(FilterError::Cut);
         }
-        (self.last_frame, self.searched) = (length.unwrap_or(available), 0);
-        self.start += self.last_frame;
-        Ok(Some(Frame { format, raw: &self.buffer[self.start - self.last_frame..self.start], unfinished }))
+        let from = self.start;
+        (self.start, self.searched) = (from + length.unwrap_or(available), 0);
+        Ok(Some(Frame { format, raw: &self.buffer[from..self.start], unfinished }))
     }
 
     fn rest(&self) -> &[u8] {
@@ -133,7 +126,6 @@ impl Decoder {
         } else {
             self.events.next_event()?
         };
-        self.last_frame = event.map_or(0, |event| event.raw.len());
         Ok(event.map(|event| Frame { format: Format::Sse, raw: event.raw, unfinished }))
     }
 
