@@ -58,7 +58,11 @@ fn an_error_in_a_rules_file_gives_its_line() {
     for (good, bad, expected) in [
         ("tool: delete_*", "tool: de*lete", "in.yaml:5: policies[0].tool"),
         ("priority: 50", "priority: 5000", "in.yaml:11: policies[1].priority"),
-        ("priority: 50", "priority: high", "in.yaml:11: "),
+        ("priority: 50", "priority: high", "in.yaml:11: expected a whole number"),
+        ("version: 1", "version: '1'", "in.yaml:2: expected a whole number, with no quotes"),
+        ("enabled: false", "enabled: maybe", "in.yaml:17: expected true or false"),
+        ("version: 1", "version:\u{a0}1", "in.yaml:2: a no-break space"),
+        ("tool: delete_*", "tool:\u{a0}delete_*", "in.yaml:5: a no-break space"),
         ("priority: 50", "prioity: 50", "in.yaml:11: unknown field `prioity`"),
         ("priority: 50", "action: deny", "in.yaml:11: duplicate"),
         ("10/min", "10/fortnight", "in.yaml:12: policies[1].limit"),

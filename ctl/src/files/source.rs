@@ -3,7 +3,7 @@
 use super::{name_of, read_text};
 use anyhow::{Error, Result, anyhow};
 use serde::de::{self, Deserialize, DeserializeOwned};
-use serde_saphyr::{Spanned, UserMessageFormatter, budget, options};
+use serde_saphyr::{Error::InvalidScalar, Spanned, UserMessageFormatter, budget, options};
 use std::{collections::BTreeMap, fmt, path::Path};
 
 /// Room for 100,000 rules.
@@ -37,9 +37,18 @@ impl Source {
     }
 
     fn explain(&self, error: &serde_saphyr::Error) -> Error {
-        let message = error.render_with_formatter(&UserMessageFormatter);
+        let message = match error {
+            InvalidScalar { ty: "boolean", .. } => "expected true or false".into(),
+            InvalidScalar { ty: "u32" | "i64", .. } => "expected a whole number, with no quotes".into(),
+            _ => error.render_with_formatter(&UserMessageFormatter),
+        };
         let Some(at) = error.location() else { return anyhow!("{}: {message}", self.name) };
         let (line, column) = (at.line(), at.column());
+        // Text copied from a web page has these. The parser stumbles on that line or on the next.
+        let mut near = self.text.lines().zip(1..=line).filter(|&(_, number)| number + 1 >= line);
+        if let Some((_, line)) = near.find(|(text, _)| text.contains(":\u{a0}")) {
+            return anyhow!("{}:{line}: a no-break space follows the colon: type a plain space", self.name);
+        }
         // YAML reads the star of a pattern as an alias, which is the likeliest slip in a rules file.
         let text = self.text.lines().zip(1..).find(|&(_, number)| number == line).map_or("", |(text, _)| text);
         let message = match text.chars().zip(1..).find(|&(_, number)| number == column) {
