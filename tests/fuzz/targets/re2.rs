@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     }
     let config = json!({"enabled": true, "rules": [{"id": "r", "pattern": pattern}]});
     match Guard::compile(&serde_json::from_value(config).unwrap()) {
-        Ok(guard) => drop(guard.check(Surface::Mcp, text, &Value::Null, "null")),
+        Ok(guard) => drop(guard.check(Surface::Mcp, text, || &Value::Null, "null")),
         Err(error) => assert!(["at character", "is too large"].iter().any(|start| error.message.starts_with(start))),
     }
 });
