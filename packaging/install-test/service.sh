@@ -91,6 +91,16 @@ a_restart_refuses_no_connection() {
     under_traffic restart_five_times
 }
 
+# By default systemd refuses a unit's sixth start in ten seconds, wherever those seconds begin.
+quick_stops_and_starts_meet_no_limit() {
+    for _ in {1..12}; do
+        systemctl stop 'toolgated*' 2>/dev/null
+        systemctl start toolgated
+        says '^active$' systemctl is-active toolgated-agent@crawler.socket
+    done
+    rules_hold
+}
+
 # The deadline is longer than the unit's own TimeoutStopSec, which the daemon has to extend.
 a_stop_drains_up_to_its_deadline() {
     set_key drain '"17s"'
