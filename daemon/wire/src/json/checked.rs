@@ -19,6 +19,7 @@ pub struct Checked {
 }
 
 impl Checked {
+    /// The caller has refused a text with too many values. The walk here does not count them.
     pub(crate) fn of(json: Valid) -> serde_json::Result<Self> {
         match compact(json.text()) {
             Some(compact) => Ok(Self { value: OnceLock::new(), compact: compact.into() }),

@@ -148,6 +148,13 @@ fn headers_must_agree_with_the_body() {
 }
 
 #[test]
+fn a_call_with_too_many_values_is_refused() {
+    let with_zeros = |count| WIPE.replace(":1", &format!(":[{}0]", "0,".repeat(count)));
+    assert!(calls(&with_zeros(999_000)).calls[0].arguments.value()["a"].is_array());
+    assert!(matches!(read(&Head::default(), with_zeros(1_000_000).as_bytes()), Err(Unreadable::Values)));
+}
+
+#[test]
 fn a2a_sends_are_found_in_every_binding() {
     let params = json!({"message": {"parts": [{"text": "hi"}]}});
     for (method, streams) in
