@@ -17,5 +17,6 @@ pub use host::{Host, HostPattern, HostPort};
 pub use limit::{Limit, Window};
 pub use presets::presets;
 pub use rollout::{Replay, Suggestion};
-pub use rulebook::{MAX_HOST_RULES, MAX_POLICIES, MAX_REGISTRY_ENTRIES, Rulebook, Ruling, normal_path};
+pub use rulebook::{MAX_HOST_RULES, MAX_POLICIES, MAX_REGISTRY_ENTRIES, Rulebook, Ruling};
+pub use toolgate_spelling::normal_path;
 pub use validate::{Invalid, check_endpoint, check_host_rule, check_name, check_policy};

@@ -1,10 +1,10 @@
 //! A2A 0.3 and 1.0: what a send looks like in each binding, and how each binding's clients can read a refusal.
 
 use serde_json::{Value, json};
+use toolgate_spelling::with_segments;
 
 use crate::Refusal;
 use crate::mcp::{REFUSAL_KEY, REFUSED_CODE};
-use crate::path::with_segments;
 
 /// In the order 1.0, 0.3, 0.1.
 pub(crate) const SEND_METHODS: [&str; 3] = ["SendMessage", "message/send", "tasks/send"];

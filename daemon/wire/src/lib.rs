@@ -4,7 +4,6 @@ pub mod a2a;
 pub mod json;
 pub mod mcp;
 pub mod model;
-mod path;
 pub mod request;
 pub mod sse;
 

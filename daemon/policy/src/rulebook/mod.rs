@@ -8,7 +8,6 @@ mod precedence;
 mod registry;
 
 pub(crate) use names::{A2A, BUILTIN, MCP};
-pub use registry::normal_path;
 
 use crate::validate::{self, Invalid};
 use crate::{HostPort, Limit};

@@ -2,9 +2,9 @@
 
 use super::names::fold;
 use crate::HostPort;
-use percent_encoding::percent_decode_str;
 use std::collections::HashMap;
 use toolgate_api::Endpoint;
+use toolgate_spelling::normal_path;
 use url::Url;
 
 #[derive(Default)]
@@ -68,19 +68,4 @@ impl Registry {
     fn first(&self, names: &[String]) -> Option<&Endpoint> {
         self.by_name.get(names.first()?).map(|entry| &entry.endpoint)
     }
-}
-
-/// One spelling for the paths that common servers route alike: decoded, in lower case, with no parameters and no
-/// empty or dot segments. The root is the empty string.
-pub fn normal_path(path: &str) -> String {
-    let decoded = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
-    let mut segments = vec![""];
-    for segment in decoded.split(['/', '\\']) {
-        match segment.split(';').next().unwrap_or_default() {
-            "" | "." => {}
-            ".." => segments.truncate(segments.len().max(2) - 1),
-            name => segments.push(name),
-        }
-    }
-    segments.join("/")
 }

@@ -80,11 +80,12 @@ fn no_spelling_of_a_url_sheds_its_name() {
     rules.peers.push(endpoint("billing", "https://gh.test/a2a"));
     let book = Rulebook::compile(&rules).unwrap();
     let at = |authority| HostPort::parse(authority, Some(443)).unwrap();
-    for path in ["/mcp", "/mcp/", "//MCP", "/%6dcp", "/x/../mcp/.", "/mcp;v=1"] {
+    for path in ["/mcp", "/mcp/", "//MCP", "/%6dcp", "/x/../mcp/.", "/mcp;v=1", "/mcp%20", "/%09mcp/%20"] {
         assert_eq!(book.server_at(&at("GH.test."), path).unwrap().name, "github", "{path}");
     }
     assert!(book.server_at(&at("gh.test"), "/mcp2").or(book.server_at(&at("gh.test:444"), "/mcp")).is_none());
     assert_eq!(verdict(&book, &mcp("github", "read")), Deny);
     assert!(book.peer_at(&at("gh.test"), "/a2a/v1/message:send").is_some());
+    assert!(book.peer_at(&at("gh.test"), "/a2a%20/v1/message:send").is_some());
     assert!(book.peer_at(&at("gh.test"), "/a2a2").is_none());
 }

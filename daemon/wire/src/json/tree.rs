@@ -6,6 +6,7 @@ use std::fmt;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
+use toolgate_spelling::same_key;
 
 use super::Valid;
 
@@ -150,19 +151,6 @@ fn repeated_key<'m>(members: &'m [Member]) -> Option<&'m str> {
     keys.find(|&key| !seen.insert(key))
 }
 
-/// Whether some client reads the two keys as one. Go ignores letter case, by Unicode's rules, and protobuf and
-/// pydantic take `function_call` for `functionCall`.
-pub fn same_key(one: &str, other: &str) -> bool {
-    fn letters(key: &str) -> impl Iterator<Item = char> {
-        key.char_indices().filter(|&(at, letter)| at == 0 || letter != '_').map(|(_, letter)| match letter {
-            '\u{17f}' => 's',
-            '\u{212a}' => 'k',
-            letter => letter.to_ascii_lowercase(),
-        })
-    }
-    letters(one).eq(letters(other))
-}
-
 fn position(members: &[Member], key: &str) -> Result<Option<usize>, Error> {
     let mut found = members.iter().enumerate().filter(|(_, member)| same_key(&member.0, key));
     match (found.next(), found.next()) {
@@ -241,14 +229,14 @@ mod tests {
 
     #[test]
     fn keys_are_found_in_any_spelling_but_only_once() {
-        for key in ["tool_calls", "toolCalls", "TOOL_CALL\u{17f}", r"tool_c\u0061lls"] {
+        for key in ["tool_calls", "toolCalls", "TOOL_CALL\u{17f}", r"tool_c\u0061lls", r"tool_calls\u0000x"] {
             let one = format!(r#"{{"{key}":"x"}}"#);
             assert_eq!(Node::parse(one.as_bytes()).unwrap().string_at(&["tool_calls"]).unwrap().unwrap(), "x");
             let two = format!(r#"{{"{key}":"x","tool_calls":"y"}}"#);
             let found = Node::parse(two.as_bytes()).unwrap().string_at(&["tool_calls"]);
             assert!(matches!(found, Err(Error::Duplicate(_))), "{key}");
         }
-        assert!(!same_key("_meta", "meta"));
+        assert_eq!(Node::parse(br#"{"_meta":"x"}"#).unwrap().string_at(&["meta"]).unwrap(), None);
     }
 
     #[test]

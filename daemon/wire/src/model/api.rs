@@ -19,7 +19,7 @@ pub enum Api {
 impl Api {
     /// Goes by the end of the path, as the most lenient server would read it.
     pub fn of_path(path: &str) -> Option<Self> {
-        crate::path::with_segments(path, Self::of_segments)
+        toolgate_spelling::with_segments(path, Self::of_segments)
     }
 
     fn of_segments(segments: &[&str]) -> Option<Self> {

@@ -1,7 +1,7 @@
 //! A proof, without parsing, that some bytes hold nothing that a dialect would act on.
 //!
 //! Each list has a piece of every key or type name that makes its dialect hold, change or remember a message. A
-//! piece of a key has no `s` or `k`, since those have spellings outside ASCII.
+//! piece of a key has no `i`, `k` or `s`, since `same_key` knows spellings of those outside ASCII.
 
 use memchr::memmem;
 
@@ -11,12 +11,10 @@ pub type Words = &'static [&'static str];
 
 pub fn of(api: Api) -> Words {
     match api {
-        Api::Chat => &["toolcall", "functioncall"],
+        Api::Chat => &["toolcall", "oncall"],
         Api::Ollama => &["toolcall"],
-        Api::Gemini => &["functioncall"],
-        Api::Anthropic => {
-            &["tooluse", "partialj", "inputjson", "blockstart", "messagestart", "toolcall", "functioncall"]
-        }
+        Api::Gemini => &["oncall"],
+        Api::Anthropic => &["tooluse", "alj", "inputjson", "blockstart", "messagestart", "toolcall", "oncall"],
         Api::Converse => &["toolu"],
         Api::Interactions => &["functioncall", "argumentsdelta", "interaction."],
         Api::Responses | Api::Realtime | Api::Live => {
@@ -56,6 +54,22 @@ fn escapes_a_letter(text: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_key_is_found_with_its_letters_from_outside_ascii() {
+        let chat = [Api::Chat, Api::Anthropic].map(|api| [(api, "tool_calls"), (api, "function_call")]);
+        let others = [
+            (Api::Ollama, "tool_calls"),
+            (Api::Gemini, "functionCall"),
+            (Api::Anthropic, "partial_json"),
+            (Api::Converse, "toolUse"),
+        ];
+        for (api, key) in chat.into_iter().flatten().chain(others) {
+            for (i, s) in [("\u{131}", "\u{17f}"), (r"\u0130", r"\u017f")] {
+                assert!(mentions(key.replace('i', i).replace('s', s).as_bytes(), of(api)), "{key} in {api:?}");
+            }
+        }
+    }
 
     #[test]
     fn a_word_is_found_in_any_dress_at_any_offset() {

@@ -1,6 +1,7 @@
 //! Turns verdicts on a request's calls into an answer for the client, or into an edited request for the server.
 
 use serde_json::{Value, json};
+use toolgate_spelling::same_key;
 
 use super::envelope::Method;
 use super::{Binding, Calls, Target};
@@ -86,8 +87,8 @@ impl Calls {
         let ([call], [Verdict::Edit(edited)]) = (self.calls.as_slice(), verdicts) else { return Some(value.into()) };
         let mut found = Vec::new();
         find_repeats(call.arguments.value(), Some(edited), &mcp::decode_header(value)?, &mut found);
-        let letters = |text: &str| text.to_ascii_lowercase().replace(['-', '_'], "");
-        let named = found.iter().find(|(key, _)| letters(name) == letters(&format!("mcp-param-{key}")));
+        let is_named = |key: &str| same_key(&name.replace('-', "_"), &format!("mcp_param_{}", key.replace('-', "_")));
+        let named = found.iter().find(|(key, _)| is_named(key));
         named.or(found.first())?.1.and_then(mcp::param_text).map(|text| mcp::encode_header(&text))
     }
 

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
+use toolgate_spelling::same_key;
 
 use crate::{a2a, json::Valid};
 
@@ -26,8 +27,8 @@ pub enum Method {
 impl Method {
     pub fn named(name: &str) -> Self {
         match name {
-            _ if folds_to(name, "tools/call") => Self::Call,
-            _ if folds_to(name, "tools/list") => Self::List,
+            _ if same_key(name, "tools/call") => Self::Call,
+            _ if same_key(name, "tools/list") => Self::List,
             _ if a2a::SEND_METHODS.contains(&name) => Self::Send,
             _ if a2a::STREAM_METHODS.contains(&name) => Self::Stream,
             _ => Self::Other,
@@ -75,7 +76,7 @@ impl<'a> Message<'a> {
 
     fn note(&mut self, key: &str, value: Valid<'a>) {
         let known = ["jsonrpc", "method", "id", "params", "name", "arguments"];
-        let (word, slot) = match known.into_iter().find(|word| folds_to(key, word)) {
+        let (word, slot) = match known.into_iter().find(|word| same_key(key, word)) {
             Some("method") => {
                 self.method = self.method.max(Method::of(value));
                 if std::mem::replace(&mut self.has_method, true) {
@@ -159,17 +160,6 @@ impl<'a> Survey<'a> {
             self.messages.push(message);
         }
     }
-}
-
-/// Whether some parser reads `text` as `word`: Go and .NET ignore case by Unicode's rules, and C stops at a NUL.
-fn folds_to(text: &str, word: &str) -> bool {
-    let folded = text.chars().take_while(|&letter| letter != '\0').map(|letter| match letter {
-        '\u{17f}' => 's',
-        '\u{212a}' => 'k',
-        '\u{130}' | '\u{131}' => 'i',
-        letter => letter.to_ascii_lowercase(),
-    });
-    folded.eq(word.chars())
 }
 
 /// Whether `text` is `word` but for bytes that were not UTF-8. A decoder may drop them, or read an overlong letter.

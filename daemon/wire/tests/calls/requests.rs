@@ -26,6 +26,7 @@ fn a_call_with_one_meaning_is_judged_in_any_spelling() {
         WIPE.replace("method", r"m\u0065thod").replace("tools/call", r"tools\/c\u0061ll").replace("wipe", r"\u0077ipe"),
         WIPE.replace(r#""jsonrpc":"2.0","#, ""),
         WIPE.replace("tools/call", r"tools/call\u0000x"),
+        WIPE.replace("method", "me_thod").replace("arguments", "arguments_"),
     ] {
         let found = calls(&body).calls;
         assert_eq!(

@@ -1,8 +1,10 @@
 //! Finds the declarations of hosted tools in each API's request, and takes out those that are refused.
 
+use toolgate_spelling::same_key;
+
 use super::names::{CLIENT_TOOLS, canonical, undated, without_credentials};
 use super::{HostedKind, HostedTool};
-use crate::json::tree::{Node, same_key};
+use crate::json::tree::Node;
 use crate::model::{Api, Result, check_open, unreadable, words};
 
 const MAX_DEPTH: usize = 8;

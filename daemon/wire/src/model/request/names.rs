@@ -1,8 +1,9 @@
 //! What the vendors call their tools, and what rules call them.
 
 use serde_json::Value;
+use toolgate_spelling::same_key;
 
-use crate::json::tree::{Node, same_key};
+use crate::json::tree::Node;
 use crate::model::{Result, words};
 
 /// Tools that the client runs. Their calls come back in the answer.
