@@ -1,16 +1,21 @@
 //! `toolgatectl`: administers the daemon and runs agents behind it.
 
-#[macro_use]
-mod output;
+// A folder imports only those below it. `tests/layout.rs` reads the order from here.
 
-mod admin;
+// Arguments, dispatch and manual pages.
 mod cli;
-mod client;
-mod files;
-mod host;
-mod packaging;
+// The admin commands, one module for each noun.
+mod admin;
+// `run`, `env`, confinement and `doctor`.
+mod launch;
+// `mcp-stdio`.
 mod stdio;
-mod values;
+// Rules files and guard files.
+mod files;
+// The control socket, and the `Context` that every command gets.
+mod client;
+// Output, and the values of flags.
+mod terminal;
 
 use clap::Parser;
 use std::process::ExitCode;
@@ -20,7 +25,7 @@ use std::process::ExitCode;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     cli::Cli::parse().run().await.unwrap_or_else(|error| {
-        output::note(format!("error: {error:#}"));
+        terminal::output::note(format!("error: {error:#}"));
         ExitCode::FAILURE
     })
 }

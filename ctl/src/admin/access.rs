@@ -1,10 +1,11 @@
 //! `token` and `console`: ways for an admin to get in without the socket.
 
 use crate::{
-    cli::Context,
-    client::Route,
-    output::{self, time},
-    values::word,
+    client::{Context, Route},
+    terminal::{
+        output::{self, cells, time},
+        values::word,
+    },
 };
 use anyhow::{Result, ensure};
 use toolgate_api::{AdminToken, ConsoleLink, NewAdminToken, Permission};

@@ -1,9 +1,11 @@
 //! `agent`.
 
 use crate::{
-    cli::Context,
-    output::{self, or_dash, time},
-    values,
+    client::Context,
+    terminal::{
+        output::{self, cells, or_dash, time},
+        values,
+    },
 };
 use anyhow::Result;
 use toolgate_api::{Agent, AgentToken, NewAgent};

@@ -1,9 +1,11 @@
 //! `approval`.
 
 use crate::{
-    cli::Context,
-    output::{fields, or_dash, safe, safe_json, time},
-    values,
+    client::Context,
+    terminal::{
+        output::{cells, fields, or_dash, safe, safe_json, time},
+        values,
+    },
 };
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;

@@ -1,10 +1,11 @@
 //! `audit`.
 
 use crate::{
-    cli::Context,
-    client::{Refused, Route},
-    output::{self, count, or_dash, safe, safe_json, time},
-    values::{PeriodArgs, word},
+    client::{Context, Refused, Route},
+    terminal::{
+        output::{self, cells, count, or_dash, safe, safe_json, time},
+        values::{PeriodArgs, word},
+    },
 };
 use anyhow::Result;
 use std::{process::ExitCode, time::Duration};

@@ -1,10 +1,11 @@
 //! `ca`.
 
 use crate::{
-    cli::Context,
-    client::Route,
-    output::{fields, or_dash, time},
-    values,
+    client::{Context, Route},
+    terminal::{
+        output::{fields, or_dash, time},
+        values,
+    },
 };
 use anyhow::Result;
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! Differences between two sets of rules, in words.
 
 use super::{host_rule, policy};
-use crate::output::safe;
+use crate::terminal::output::safe;
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeSet;

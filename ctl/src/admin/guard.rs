@@ -1,11 +1,12 @@
 //! `guard`.
 
 use crate::{
-    cli::Context,
-    client::{Refused, Route, read_json},
+    client::{Context, Refused, Route, read_json},
     files::{guard_yaml, read_guard},
-    output::{self, count, fields, table},
-    values::{self, word},
+    terminal::{
+        output::{self, cells, count, fields, table},
+        values::{self, word},
+    },
 };
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::ArgGroup;

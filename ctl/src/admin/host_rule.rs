@@ -1,7 +1,7 @@
 //! `host`.
 
 use super::{describe_subject, warnings};
-use crate::cli::Context;
+use crate::{client::Context, terminal::output::cells};
 use anyhow::{Context as _, Result};
 use clap::ArgGroup;
 use toolgate_api::{EVERY_AGENT, HostAction, HostRule, Row};

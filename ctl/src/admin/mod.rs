@@ -18,7 +18,7 @@ pub mod stats;
 pub mod status;
 mod warnings;
 
-use crate::{cli::Context, client::Route};
+use crate::client::{Context, Route};
 use anyhow::Result;
 use toolgate_api::EVERY_AGENT;
 

@@ -1,7 +1,10 @@
 //! `org` and `mode`.
 
 use super::status::describe_mode;
-use crate::{cli::Context, client::Route, output::time};
+use crate::{
+    client::{Context, Route},
+    terminal::output::{cells, time},
+};
 use anyhow::Result;
 use toolgate_api::{Mode, ModeSetting, NewOrg, Org, RemoveOrg};
 

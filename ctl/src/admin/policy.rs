@@ -2,9 +2,11 @@
 
 use super::{describe_subject, switch, warnings};
 use crate::{
-    cli::Context,
-    output::{fields, on_off, or_dash, table, time},
-    values::word,
+    client::Context,
+    terminal::{
+        output::{cells, fields, on_off, or_dash, table, time},
+        values::word,
+    },
 };
 use anyhow::{Context as _, Result};
 use clap::ArgGroup;

@@ -2,8 +2,8 @@
 
 use super::policy;
 use crate::{
-    cli::Context,
-    output::{count, table},
+    client::Context,
+    terminal::output::{cells, count, table},
 };
 use anyhow::{Context as _, Result};
 use toolgate_api::{Preset, PresetApplied};

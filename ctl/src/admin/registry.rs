@@ -2,9 +2,9 @@
 
 use super::switch;
 use crate::{
-    cli::Context,
+    client::Context,
     files::read_secret,
-    output::{fields, time, yes_no},
+    terminal::output::{cells, fields, time, yes_no},
 };
 use anyhow::{Result, ensure};
 use std::path::PathBuf;

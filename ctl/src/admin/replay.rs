@@ -1,9 +1,9 @@
 //! `replay`.
 
 use crate::{
-    cli::Context,
+    client::Context,
     files::RulesDraft,
-    output::{count, or_dash, table},
+    terminal::output::{cells, count, or_dash, table},
 };
 use anyhow::{Context as _, Result, bail};
 use http::{HeaderMap, Method};

@@ -2,9 +2,9 @@
 
 use super::{changes, warnings};
 use crate::{
-    cli::Context,
+    client::Context,
     files::{RulesDraft, rules_yaml},
-    output::{self, count, time},
+    terminal::output::{self, cells, count, time},
 };
 use anyhow::{Context as _, Result};
 use serde_json::json;

@@ -1,8 +1,8 @@
 //! `stats`.
 
 use crate::{
-    cli::Context,
-    output::{count, table},
+    client::Context,
+    terminal::output::{cells, count, table},
 };
 use anyhow::Result;
 use toolgate_api::{Counts, Period, Stats, Tally};

@@ -1,9 +1,8 @@
 //! `status`.
 
 use crate::{
-    cli::Context,
-    client::Route,
-    output::{fields, time},
+    client::{Context, Route},
+    terminal::output::{fields, time},
 };
 use anyhow::Result;
 use toolgate_api::{Mode, Status};

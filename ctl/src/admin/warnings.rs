@@ -1,6 +1,9 @@
 //! Says so when a rule that was accepted protects less than it seems to.
 
-use crate::{cli::Context, output::note, output::safe};
+use crate::{
+    client::Context,
+    terminal::output::{note, safe},
+};
 use toolgate_api::{ANONYMOUS_AGENT, Agent, EVERY_AGENT, EndpointView, Mode, ModeSetting, Row, RulesFile};
 use toolgate_policy::{Registered, builtin_twin, doubt_about};
 

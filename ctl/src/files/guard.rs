@@ -94,7 +94,7 @@ pub fn guard_yaml(guard: &GuardConfig) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::output::is_hidden;
+    use crate::terminal::output::is_hidden;
     use proptest::prelude::*;
 
     proptest! {

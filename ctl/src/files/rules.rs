@@ -1,7 +1,7 @@
 //! The rules file: an org's policies, host rules and registries.
 
 use super::{source::Source, yaml::to_yaml};
-use crate::output::count;
+use crate::terminal::output::count;
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};

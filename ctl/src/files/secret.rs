@@ -1,7 +1,7 @@
 //! A credential, from a file or standard input: never from the command line, which other users can see.
 
 use super::{is_stdin, name_of, read_text};
-use crate::output;
+use crate::terminal::output;
 use anyhow::{Result, ensure};
 use nix::sys::termios::{self, LocalFlags, SetArg};
 use std::{

@@ -1,6 +1,6 @@
 //! Writing YAML that reads back to the same text, and is safe to show on a terminal.
 
-use crate::output::{escape, is_hidden};
+use crate::terminal::output::{escape, is_hidden};
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 use serde_json::Value;

@@ -15,9 +15,9 @@ pub enum Line {
     TooLong,
 }
 
-pub struct Reader<R>(BufReader<R>);
+pub struct LineReader<R>(BufReader<R>);
 
-impl<R: AsyncRead + Unpin> Reader<R> {
+impl<R: AsyncRead + Unpin> LineReader<R> {
     pub fn new(source: R) -> Self {
         Self(BufReader::with_capacity(64 * 1024, source))
     }

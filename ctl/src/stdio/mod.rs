@@ -6,7 +6,7 @@ mod lines;
 mod session;
 mod wrapper;
 
-use crate::{cli::Context, output};
+use crate::{client::Context, terminal::output};
 use anyhow::Result;
 use std::{ffi::OsString, process::ExitCode};
 use toolgate_api::BUILTIN_SERVER;

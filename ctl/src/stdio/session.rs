@@ -1,6 +1,6 @@
 //! The client's side, in both modes: reads its messages, and keeps track of the calls that it may cancel.
 
-use super::lines::{Line, MAX_LINE_MIB, Reader, Writer};
+use super::lines::{Line, LineReader, MAX_LINE_MIB, Writer};
 use anyhow::Result;
 use serde_json::json;
 use std::{collections::HashMap, rc::Rc, time::Duration};
@@ -62,7 +62,7 @@ impl Message {
 
 /// Returns once the client's input has ended, and its calls have too. Needs a `LocalSet`.
 pub async fn serve<S: Server>(server: Rc<S>) -> Result<()> {
-    let (mut input, mut tasks) = (Reader::new(tokio::io::stdin()), JoinSet::new());
+    let (mut input, mut tasks) = (LineReader::new(tokio::io::stdin()), JoinSet::new());
     let mut waiting = HashMap::<RequestId, oneshot::Sender<()>>::new();
     while let Some(line) = input.next().await? {
         let Some((message, reading)) = read(line, server.output()).await else { continue };

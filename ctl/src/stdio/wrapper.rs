@@ -2,10 +2,10 @@
 
 use super::{
     daemon::Daemon,
-    lines::{Line, MAX_LINE_MIB, Reader, Writer},
+    lines::{Line, LineReader, MAX_LINE_MIB, Writer},
     session::{self, Message, Output, Server},
 };
-use crate::output;
+use crate::terminal::output;
 use anyhow::{Context, Result};
 use nix::{
     sys::signal::{Signal, kill},
@@ -88,7 +88,7 @@ impl Wrapper {
     }
 
     async fn relay_answers(self: Rc<Self>, stdout: ChildStdout) {
-        let mut lines = Reader::new(stdout);
+        let mut lines = LineReader::new(stdout);
         while let Ok(Some(line)) = lines.next().await {
             match line {
                 Line::Whole(line) => self.relay_answer(line).await,

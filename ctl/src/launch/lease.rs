@@ -2,9 +2,8 @@
 
 use super::env::tokens_route;
 use crate::{
-    cli::Context,
-    client::{Client, Refused, Route},
-    output,
+    client::{Client, Context, Refused, Route},
+    terminal::output,
 };
 use anyhow::Result;
 use http::{HeaderMap, Method, StatusCode};

@@ -1,7 +1,7 @@
 //! Starting a child, and standing in for it: it gets our signals, and we exit as it does.
 
 use super::account::Account;
-use crate::output;
+use crate::terminal::output;
 use anyhow::{Context, Result};
 use nix::{
     libc,

@@ -3,7 +3,7 @@
 #![expect(clippy::disallowed_methods, reason = "it dials only the daemon and a listener of doctor's own")]
 
 use super::PATIENCE;
-use crate::output;
+use crate::terminal::output;
 use anyhow::{Result, ensure};
 use caps::CapSet;
 use nix::sys::prctl;

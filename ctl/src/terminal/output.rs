@@ -15,6 +15,7 @@ use std::{
 macro_rules! cells {
     ($($value:expr),+ $(,)?) => { [$($value.to_string()),+] };
 }
+pub(crate) use cells;
 
 #[derive(Clone, Copy)]
 pub struct Output {

@@ -1,16 +1,19 @@
 //! The command line: global flags, and which module runs which command.
 
+mod manual;
+
 use crate::{
     admin::{self, registry},
-    client::{Client, Route},
-    output::Output,
-    packaging,
-    values::{PeriodArgs, word},
+    client::{Client, Context},
+    terminal::{
+        output::Output,
+        values::{PeriodArgs, word},
+    },
 };
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use std::{path::PathBuf, process::ExitCode};
-use toolgate_api::{DEFAULT_ORG, Mode};
+use toolgate_api::Mode;
 
 /// Decide which tool calls AI agents may make
 #[derive(Parser)]
@@ -190,7 +193,7 @@ enum Command {
     /// Print a one-time login link for the console
     Console,
     #[command(flatten)]
-    OnHost(crate::host::Command),
+    Launch(crate::launch::Command),
     /// Serve the built-in tools on stdio, or put a local MCP server behind the rules
     McpStdio(crate::stdio::Args),
     /// The certificate authority that signs for intercepted hosts
@@ -241,36 +244,12 @@ impl Cli {
             Command::Rollback { revision } => admin::rollout::rollback(cx, revision).await?,
             Command::Token(command) => command.run(cx).await?,
             Command::Console => admin::access::console(cx).await?,
-            Command::OnHost(command) => return command.run(cx).await,
+            Command::Launch(command) => return command.run(cx).await,
             Command::McpStdio(args) => return args.run(cx).await,
             Command::Ca(command) => command.run(cx).await?,
-            Command::Completions { shell } => packaging::completions(shell)?,
-            Command::Manpages { dir } => packaging::manpages(&dir)?,
+            Command::Completions { shell } => manual::completions(shell)?,
+            Command::Manpages { dir } => manual::manpages(&dir)?,
         }
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-/// What every command gets.
-pub struct Context {
-    pub client: Client,
-    pub out: Output,
-    /// `--org`, if it was given.
-    pub chosen_org: Option<String>,
-}
-
-impl Context {
-    pub fn org(&self) -> &str {
-        self.chosen_org.as_deref().unwrap_or(DEFAULT_ORG)
-    }
-
-    /// How a hint starts, so that following it acts on the same org.
-    pub fn ctl(&self) -> String {
-        self.chosen_org.as_ref().map_or("toolgatectl".into(), |org| format!("toolgatectl --org {org}"))
-    }
-
-    /// `/api/organizations/{org}/{path}`.
-    pub fn org_route(&self, path: &'static str) -> Route {
-        Route::api("organizations").join(self.org()).join_fixed(path)
     }
 }

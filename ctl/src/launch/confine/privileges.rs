@@ -1,6 +1,6 @@
 //! What a confined command gives up: every capability, and the system calls that reach past its namespaces.
 
-use crate::host::account::Account;
+use crate::launch::account::Account;
 use anyhow::{Context, Result};
 use caps::{CapSet, Capability};
 use nix::{libc, sys::prctl};

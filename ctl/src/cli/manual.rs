@@ -1,6 +1,7 @@
 //! Shell completions and manual pages, written from the command line's own definition.
 
-use crate::{cli::Cli, output};
+use super::Cli;
+use crate::terminal::output;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use std::{fs, path::Path};

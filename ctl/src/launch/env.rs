@@ -1,7 +1,10 @@
 //! `env`.
 
 use super::variables;
-use crate::{cli::Context, client::Route, output, values};
+use crate::{
+    client::{Context, Route},
+    terminal::{output, values},
+};
 use anyhow::Result;
 use std::time::Duration;
 use toolgate_api::{AgentToken, NewAgentToken, Status};

@@ -1,7 +1,7 @@
 //! The first process of the PID namespace. When it exits, the kernel kills whatever the command left running.
 
 use super::privileges;
-use crate::host::{
+use crate::launch::{
     account::Account,
     process::{self, Supervisor},
 };

@@ -104,6 +104,6 @@ impl Inside {
     fn serve(self, way_out: WayOut, secrets: &Secrets) {
         self.runtime.spawn(bridge::serve(self.listener, way_out));
         let error = self.runtime.block_on(secrets.keep_hidden());
-        crate::output::note(format!("error: {error:#}, so the command is stopped"));
+        crate::terminal::output::note(format!("error: {error:#}, so the command is stopped"));
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{Finding, output_of};
 use crate::{
-    cli::Context,
-    host::{THIS_PROGRAM, confine},
+    client::Context,
+    launch::{THIS_PROGRAM, confine},
 };
 use anyhow::Result;
 use std::{net::Ipv4Addr, process::Output};

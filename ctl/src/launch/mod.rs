@@ -9,7 +9,7 @@ mod process;
 mod run;
 mod variables;
 
-use crate::cli::Context;
+use crate::client::Context;
 use anyhow::Result;
 use std::process::ExitCode;
 

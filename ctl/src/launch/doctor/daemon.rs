@@ -2,10 +2,9 @@
 
 use super::{Finding, PATIENCE, probe};
 use crate::{
-    cli::Context,
-    client::{Refused, Route},
-    host::variables,
-    output::time,
+    client::{Context, Refused, Route},
+    launch::variables,
+    terminal::output::time,
 };
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};

@@ -1,6 +1,10 @@
 //! The admin API's client: HTTP on the control socket, one connection for each request.
 
-use anyhow::{Context, Result, anyhow};
+mod context;
+
+pub use context::Context;
+
+use anyhow::{Context as _, Result, anyhow};
 use bytes::Bytes;
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};

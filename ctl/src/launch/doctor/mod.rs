@@ -6,7 +6,7 @@ mod daemon;
 pub mod probe;
 
 use super::{lease::Lease, variables};
-use crate::{cli::Context, output};
+use crate::{client::Context, terminal::output};
 use anyhow::{Context as _, Result};
 use serde::Serialize;
 use std::{

@@ -4,7 +4,7 @@
 //! a client that ignores the proxy stays on loopback.
 
 use super::{Finding, output_of};
-use crate::host::variables::Variables;
+use crate::launch::variables::Variables;
 use std::io::ErrorKind;
 use tokio::process::Command;
 

@@ -8,7 +8,10 @@ use super::{
     process::{self, Supervisor},
     variables,
 };
-use crate::{cli::Context, client::Route, output};
+use crate::{
+    client::{Context, Route},
+    terminal::output,
+};
 use anyhow::{Context as _, Result};
 use nix::unistd::geteuid;
 use std::{
