@@ -1,8 +1,8 @@
 //! What every part of a running daemon shares.
 
 use crate::config::{self, Config};
-use crate::{audit::Audit, budget::Budget, ca::Authority, console::Logins, egress::Egress, gate::Gate};
-use crate::{identity, metrics::Metrics, proxy::LegacyStreams, state::State, tools::Tools};
+use crate::{agent_api::Tools, audit::Audit, ca::Authority, control::logins::Logins, egress::Egress, gate::Gate};
+use crate::{identity, limits::MemoryBudget, proxy::LegacyStreams, state::State, telemetry::metrics::Metrics};
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
@@ -14,7 +14,7 @@ pub struct Daemon {
     pub metrics: Arc<Metrics>,
     pub ca: Authority,
     pub gate: Gate,
-    pub budget: Arc<Budget>,
+    pub budget: Arc<MemoryBudget>,
     pub logins: Logins,
     pub tools: Tools,
     pub legacy_streams: LegacyStreams,

@@ -3,7 +3,6 @@
 //! Callers append to the [`queue`], one thread moves it to the [`trail`] in batches, and readers go to the files.
 
 mod anchor;
-mod config;
 mod line;
 mod queue;
 mod search;
@@ -15,9 +14,9 @@ mod trail;
 mod verify;
 mod writer;
 
-pub use config::{Config, OnFull};
 pub use search::Scanned;
 
+use crate::config::audit::{Config, OnFull};
 use anyhow::Context;
 use line::Link;
 use queue::{Queue, Waiter};

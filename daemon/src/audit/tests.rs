@@ -149,7 +149,7 @@ fn retention_by_age_removes_only_old_files() {
     let (dir, audit) = trail_of(60, &small_files());
     let before = files(&dir);
     for (_, path) in &before[..2] {
-        fs::File::open(path).unwrap().set_modified(SystemTime::now() - 91 * config::DAY).unwrap();
+        fs::File::open(path).unwrap().set_modified(SystemTime::now() - 91 * crate::config::audit::DAY).unwrap();
     }
     audit.reconfigure(&small_files());
     assert!(audit.verify().unwrap().ok);

@@ -1,10 +1,10 @@
 //! The files of the trail, as the writer changes them: repair, append, rotate and retire.
 
 use super::anchor::Anchor;
-use super::config::{Config, DAY};
 use super::line::{self, Encoder, Link};
 use super::queue::{BATCH_BYTES, Batch};
 use super::segment::{self, Segment};
+use crate::config::audit::{Config, DAY};
 use anyhow::{Context, bail};
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};

@@ -7,27 +7,18 @@ mod signer;
 #[cfg(test)]
 mod tests;
 
+use crate::config::Ca as Config;
 use anyhow::{Context, Result, bail};
 use arc_swap::ArcSwap;
 use files::{Files, Next, Stored};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rustls::{ServerConfig, pki_types::CertificateDer};
-use serde::Deserialize;
 use signer::Signer;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{sync::Arc, time::Duration};
 use toolgate_api::CaInfo;
 use toolgate_policy::Host;
-
-/// `[ca]`: the operator's own CA or intermediate, in place of one that the daemon makes.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Config {
-    /// The signing certificate and those above it.
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
-}
 
 impl Config {
     /// Whether the operator's CA, if there is one, could be used.

@@ -1,11 +1,11 @@
 //! The config file. Every key is optional, and an unknown one is an error.
 
+pub mod audit;
 mod example;
 mod upstream_proxy;
 
 pub use upstream_proxy::UpstreamProxy;
 
-use crate::{audit, ca};
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -47,7 +47,7 @@ section!(Config {
     limits: Limits = Limits::default(),
     timeouts: Timeouts = Timeouts::default(),
     audit: audit::Config = audit::Config::default(),
-    ca: ca::Config = ca::Config::default(),
+    ca: Ca = Ca::default(),
 });
 
 section!(Proxy { listen: SocketAddr = loopback(8877), anonymous: Anonymous = Anonymous::Auto });
@@ -134,6 +134,16 @@ section!(
         /// For one call through the agent API.
         #[serde(with = "humantime_serde")]
         tool: Duration = Duration::from_secs(30),
+    }
+);
+
+section!(
+    /// The operator's own CA or intermediate, in place of one that the daemon makes.
+    #[derive(Debug, PartialEq)]
+    Ca {
+        /// The signing certificate and those above it.
+        cert_file: Option<PathBuf> = None,
+        key_file: Option<PathBuf> = None,
     }
 );
 

@@ -1,10 +1,8 @@
 //! Who a request on the console's port comes from: an admin token or a session, never the fact that it is local.
 
 use super::assets;
-use super::logins::Grant;
-use crate::control::error_reply;
-use crate::daemon::Daemon;
-use crate::token::TokenHash;
+use crate::control::{error_reply, logins::Grant};
+use crate::{daemon::Daemon, state::token::TokenHash};
 use axum::extract::{Query, Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};

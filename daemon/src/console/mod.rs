@@ -3,9 +3,6 @@
 mod access;
 mod assets;
 mod browser;
-mod logins;
-
-pub use logins::Logins;
 
 use crate::control;
 use crate::daemon::Daemon;

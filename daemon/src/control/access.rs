@@ -29,27 +29,27 @@ impl Guarded {
 }
 
 /// Any admin. What it is shown of orgs must pass `sees`.
-pub struct Reader {
+pub struct AnyAdmin {
     pub admin: Admin,
     pub daemon: Arc<Daemon>,
     pub snapshot: Arc<Snapshot>,
 }
 
 /// An admin with global scope.
-pub struct Global<const WRITE: bool>(Reader);
+pub struct Global<const WRITE: bool>(AnyAdmin);
 pub type GlobalReader = Global<false>;
 pub type GlobalWriter = Global<true>;
 
 /// An admin whose scope covers the org in the path, which exists.
 pub struct InOrg<const WRITE: bool> {
-    reader: Reader,
+    any: AnyAdmin,
     pub name: String,
     pub org: OrgSnapshot,
 }
 pub type OrgReader = InOrg<false>;
 pub type OrgWriter = InOrg<true>;
 
-impl Reader {
+impl AnyAdmin {
     pub fn sees(&self, org: &str) -> bool {
         self.admin.scope.as_ref().is_none_or(|scope| scope == org)
     }
@@ -102,7 +102,7 @@ impl OrgWriter {
     }
 }
 
-impl FromRequestParts<Guarded> for Reader {
+impl FromRequestParts<Guarded> for AnyAdmin {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, Guarded(daemon): &Guarded) -> Result<Self, Response> {
@@ -117,9 +117,9 @@ impl<const WRITE: bool> FromRequestParts<Guarded> for Global<WRITE> {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, state: &Guarded) -> Result<Self, Response> {
-        let reader = Reader::from_request_parts(parts, state).await?;
-        reader.require_permission(WRITE).and(reader.require_global("this")).map_err(IntoResponse::into_response)?;
-        Ok(Self(reader))
+        let any = AnyAdmin::from_request_parts(parts, state).await?;
+        any.require_permission(WRITE).and(any.require_global("this")).map_err(IntoResponse::into_response)?;
+        Ok(Self(any))
     }
 }
 
@@ -127,28 +127,28 @@ impl<const WRITE: bool> FromRequestParts<Guarded> for InOrg<WRITE> {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, state: &Guarded) -> Result<Self, Response> {
-        let reader = Reader::from_request_parts(parts, state).await?;
+        let any = AnyAdmin::from_request_parts(parts, state).await?;
         let checked = path_parameter(parts, "id").await.and_then(|name| {
-            reader.require_permission(WRITE)?;
-            reader.require_org(&name)?;
-            Ok(Self { org: reader.snapshot.find_org(&name)?.clone(), name, reader })
+            any.require_permission(WRITE)?;
+            any.require_org(&name)?;
+            Ok(Self { org: any.snapshot.find_org(&name)?.clone(), name, any })
         });
         checked.map_err(IntoResponse::into_response)
     }
 }
 
 impl<const WRITE: bool> Deref for Global<WRITE> {
-    type Target = Reader;
+    type Target = AnyAdmin;
 
-    fn deref(&self) -> &Reader {
+    fn deref(&self) -> &AnyAdmin {
         &self.0
     }
 }
 
 impl<const WRITE: bool> Deref for InOrg<WRITE> {
-    type Target = Reader;
+    type Target = AnyAdmin;
 
-    fn deref(&self) -> &Reader {
-        &self.reader
+    fn deref(&self) -> &AnyAdmin {
+        &self.any
     }
 }

@@ -1,12 +1,10 @@
 //! Admin tokens, which open the admin API on the console's port.
 
-use super::{
-    access::{GlobalReader, GlobalWriter},
-    extract::{Body, Name},
-    reply::{Result, created, no_content, ok},
-};
-use crate::{
-    state::{AdminTokenRecord, Error},
+use super::access::{GlobalReader, GlobalWriter};
+use super::extract::{Body, Name};
+use super::reply::{Result, created, no_content, ok};
+use crate::state::{
+    AdminTokenRecord, Error,
     token::{self, TokenHash},
 };
 use jiff::Timestamp;

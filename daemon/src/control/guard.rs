@@ -1,7 +1,7 @@
 //! The call guard, which is one for the whole deployment.
 
 use super::{
-    access::{GlobalWriter, Reader},
+    access::{AnyAdmin, GlobalWriter},
     extract::Body,
     reply::{Result, off_runtime, ok},
 };
@@ -17,7 +17,7 @@ use std::sync::Arc;
 use toolgate_api::{GuardConfig, GuardTest, GuardTestResult, Surface};
 use toolgate_policy::{Guard, inherit_surfaces};
 
-pub async fn show(caller: Reader) -> Result {
+pub async fn show(caller: AnyAdmin) -> Result {
     tagged(&caller.snapshot.records.guard)
 }
 
@@ -35,7 +35,7 @@ pub async fn save(caller: GlobalWriter, headers: HeaderMap, Body(mut config): Bo
 }
 
 /// Runs nothing, and changes and records nothing.
-pub async fn test(caller: Reader, Body(test): Body<GuardTest>) -> Result {
+pub async fn test(caller: AnyAdmin, Body(test): Body<GuardTest>) -> Result {
     off_runtime(move || {
         let guard = match test.config {
             Some(mut draft) => {

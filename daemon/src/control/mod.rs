@@ -9,6 +9,7 @@ mod approvals;
 mod extract;
 mod guard;
 mod hosts;
+pub mod logins;
 mod orgs;
 mod peer;
 mod policies;

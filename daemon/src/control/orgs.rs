@@ -1,7 +1,7 @@
 //! Orgs and their mode.
 
 use super::{
-    access::{GlobalWriter, OrgReader, OrgWriter, Reader},
+    access::{AnyAdmin, GlobalWriter, OrgReader, OrgWriter},
     extract::{Body, Name, Query},
     reply::{Result, created, no_content, ok},
 };
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use toolgate_api::{DEFAULT_ORG, ModeSetting, NewOrg, Org, RemoveOrg};
 use toolgate_policy::check_name;
 
-pub async fn list(caller: Reader) -> Result {
+pub async fn list(caller: AnyAdmin) -> Result {
     let orgs = caller.snapshot.records.orgs.iter().filter(|(name, _)| caller.sees(name));
     ok(orgs.map(|(name, org)| view(name, org)).collect::<Vec<_>>())
 }

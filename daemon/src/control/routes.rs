@@ -1,7 +1,7 @@
 //! Every admin route. Who may use one is the type of its handler's first argument.
 
 use super::{
-    access::Reader,
+    access::AnyAdmin,
     admin_tokens, agents, approvals, guard, hosts, orgs, policies,
     registry::{self, Peers, Registry, Servers},
     reply::{Result, off_runtime, ok},
@@ -19,7 +19,7 @@ pub fn all() -> Vec<Route> {
     [deployment(), agents(), rules(), rollout()].into_iter().chain(registries).flatten().collect()
 }
 
-async fn openapi(_: Reader) -> Result {
+async fn openapi(_: AnyAdmin) -> Result {
     off_runtime(|| ok(table::document(all()))).await
 }
 

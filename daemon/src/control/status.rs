@@ -1,7 +1,7 @@
 //! The daemon itself: its status, its CA and the way into its console.
 
 use super::{
-    access::{GlobalWriter, Reader},
+    access::{AnyAdmin, GlobalWriter},
     extract::Body,
     reply::{Result, created, off_runtime, ok},
 };
@@ -15,8 +15,8 @@ const DAY: u64 = 24 * 60 * 60;
 const DEFAULT_OVERLAP: u64 = 7 * DAY;
 const MAX_OVERLAP: u64 = 366 * DAY;
 
-pub async fn status(caller: Reader) -> Result {
-    let Reader { daemon, snapshot, admin } = &caller;
+pub async fn status(caller: AnyAdmin) -> Result {
+    let AnyAdmin { daemon, snapshot, admin } = &caller;
     let (ca, addresses, approvals) = (daemon.ca.info(), &daemon.addresses, &daemon.gate.approvals);
     let orgs = snapshot.records.orgs.iter().filter(|(name, _)| caller.sees(name));
     let ca_key_file = daemon.settings().config.ca.key_file.as_ref().and_then(|path| std::path::absolute(path).ok());
@@ -43,16 +43,16 @@ pub async fn status(caller: Reader) -> Result {
     })
 }
 
-pub async fn me(caller: Reader) -> Result {
+pub async fn me(caller: AnyAdmin) -> Result {
     ok(caller.admin)
 }
 
 /// The session has the caller's own rights.
-pub async fn login_link(Reader { admin, daemon, .. }: Reader) -> Result {
+pub async fn login_link(AnyAdmin { admin, daemon, .. }: AnyAdmin) -> Result {
     created(daemon.logins.link(admin, daemon.addresses.console))
 }
 
-pub async fn ca(caller: Reader) -> Result {
+pub async fn ca(caller: AnyAdmin) -> Result {
     ok(caller.daemon.ca.info())
 }
 

@@ -1,13 +1,11 @@
 //! Agents' tokens: minting, leases, and removing those that have ended.
 
-use super::{
-    access::OrgWriter,
-    extract::{AgentId, Body, Name},
-    reply::{Result, created, no_content, off_runtime},
-};
-use crate::{
-    daemon::Daemon,
-    state::{Error, OrgRecords, TokenRecord, the_daemon},
+use super::access::OrgWriter;
+use super::extract::{AgentId, Body, Name};
+use super::reply::{Result, created, no_content, off_runtime};
+use crate::daemon::Daemon;
+use crate::state::{
+    Error, OrgRecords, TokenRecord, the_daemon,
     token::{self, TokenHash},
 };
 use axum::response::IntoResponse;

@@ -1,7 +1,7 @@
 //! Questions to the audit trail: records, verification, statistics, suggestions and replays.
 
 use super::{
-    access::{GlobalReader, OrgReader, Reader},
+    access::{AnyAdmin, GlobalReader, OrgReader},
     extract::{Body, Query},
     reply::{Result, off_runtime, ok},
 };
@@ -19,7 +19,7 @@ use toolgate_policy::{Replay, Rulebook, Suggestion};
 static FULL_SCANS: Semaphore = Semaphore::const_new(2);
 const QUEUED_LINES: usize = 16;
 
-pub async fn list(caller: Reader, Query(mut query): Query<AuditQuery>) -> Result {
+pub async fn list(caller: AnyAdmin, Query(mut query): Query<AuditQuery>) -> Result {
     match &query.org {
         Some(org) => caller.require_org(org)?,
         None => query.org.clone_from(&caller.admin.scope),

@@ -1,7 +1,7 @@
 //! Gives hyper's pool its connections: checked, dialled and, for https, verified.
 
 use super::dial::{Dialer, Stream};
-use crate::refusal::Refusal;
+use crate::error::Refusal;
 use futures_util::future::BoxFuture;
 use http::{Uri, uri::Scheme};
 use hyper::rt::{Read, ReadBufCursor, Write};
@@ -88,13 +88,13 @@ impl tower_service::Service<Uri> for Connector {
     fn call(&mut self, uri: Uri) -> Self::Future {
         let this = self.clone();
         Box::pin(async move {
-            let seat = CONNECTIONS.try_acquire().map_err(|_| {
+            let slot = CONNECTIONS.try_acquire().map_err(|_| {
                 let message = format!("Toolgate has {MAX_CONNECTIONS} upstream connections open, so try again");
                 Refusal::new(ErrorType::Unavailable, message)
             })?;
             let (target, secure) = (super::target_of(&uri)?, uri.scheme() == Some(&Scheme::HTTPS));
             let (stream, connected) = this.dialer.within_deadline(&target, this.connect(&target, secure)).await?;
-            Ok(Upstream { io: TokioIo::new(stream), connected, _seat: seat })
+            Ok(Upstream { io: TokioIo::new(stream), connected, _slot: slot })
         })
     }
 }
@@ -102,7 +102,7 @@ impl tower_service::Service<Uri> for Connector {
 pub struct Upstream {
     io: TokioIo<Stream>,
     connected: Connected,
-    _seat: SemaphorePermit<'static>,
+    _slot: SemaphorePermit<'static>,
 }
 
 impl Connection for Upstream {

@@ -2,7 +2,7 @@
 
 use super::resolve::{self, AddressRules};
 use crate::config::{Config, UpstreamProxy};
-use crate::refusal::{self, Refusal};
+use crate::error::{self, Refusal};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use http::{HeaderValue, Request, header};
 use hyper_util::rt::TokioIo;
@@ -59,7 +59,7 @@ impl Dialer {
         let tcp = self.first_hop(target).await?;
         let Some(proxy) = self.proxy_for(target) else { return Ok(Box::new(tcp)) };
         connect_through(tcp, proxy, target).await.map_err(|error| {
-            let cause = refusal::root_cause(&*error);
+            let cause = error::root_cause(&*error);
             let message = format!("the upstream proxy {} did not connect to {target}: {cause}", proxy.address);
             Refusal::new(ErrorType::Upstream, message)
         })

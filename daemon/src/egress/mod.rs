@@ -9,8 +9,9 @@ pub use dial::Stream;
 pub use resolve::{is_loopback, own_addresses};
 pub use trust::system_roots;
 
-use crate::body::{self, Body};
-use crate::refusal::{self, Refusal};
+use crate::error::{self, Refusal};
+use crate::http::MAX_HEADERS;
+use crate::http::body::{self, Body};
 use crate::{config::Config, gate::Permit};
 use connector::{Connector, Offer};
 use dial::Dialer;
@@ -27,8 +28,6 @@ use toolgate_policy::{Host, HostPort};
 
 const MAX_IDLE_PER_HOST: usize = 256;
 const POOL_IDLE: Duration = Duration::from_secs(55);
-/// hyper's own limit of 100 is below what some real servers send.
-pub const MAX_HEADERS: usize = 256;
 
 /// Each route has its own pools, so a connection opened under one's exceptions never serves another.
 pub struct Egress {
@@ -147,12 +146,12 @@ fn went_stale(error: &legacy::Error) -> bool {
         cause.downcast_ref().is_some_and(hyper::Error::is_incomplete_message)
             || cause.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::ConnectionReset)
     };
-    !error.is_connect() && refusal::causes(error).any(closed)
+    !error.is_connect() && error::causes(error).any(closed)
 }
 
 fn explain(uri: &Uri, error: &legacy::Error) -> Refusal {
-    refusal::causes(error).find_map(|cause| cause.downcast_ref::<Refusal>()).cloned().unwrap_or_else(|| {
-        let (host, cause) = (uri.host().unwrap_or_default(), refusal::root_cause(error));
+    error::causes(error).find_map(|cause| cause.downcast_ref::<Refusal>()).cloned().unwrap_or_else(|| {
+        let (host, cause) = (uri.host().unwrap_or_default(), error::root_cause(error));
         Refusal::new(ErrorType::Upstream, format!("{host} gave no usable answer: {cause}"))
     })
 }

@@ -1,6 +1,6 @@
 //! From a host to the addresses that a route may dial.
 
-use crate::{config::Config, refusal::Refusal};
+use crate::{config::Config, error::Refusal};
 use parking_lot::Mutex;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;

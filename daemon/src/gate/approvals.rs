@@ -2,7 +2,7 @@
 
 use super::{arguments::Arguments, tool_name};
 use crate::identity::{AgentKey, Caller};
-use crate::{daemon::Settings, metrics::Metrics, refusal::Refusal, token};
+use crate::{daemon::Settings, error::Refusal, state::token, telemetry::metrics::Metrics};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;

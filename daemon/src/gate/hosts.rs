@@ -1,7 +1,7 @@
 //! Host rules: the gate's answer for a request or a connection, before anything is resolved.
 
 use super::{Caller, Gate, Permit, enforce};
-use crate::{refusal::Refusal, state::Snapshot};
+use crate::{error::Refusal, state::Snapshot};
 use http::Method;
 use toolgate_api::{Action, ErrorType, Event, HostAction, RecordKind};
 use toolgate_policy::HostPort;

@@ -14,7 +14,7 @@ pub use hosts::Visit;
 pub use permit::Permit;
 
 use crate::state::{OrgSnapshot, Snapshot, State};
-use crate::{audit::Audit, budget, daemon::Settings, metrics::Metrics, refusal::Refusal};
+use crate::{audit::Audit, daemon::Settings, error::Refusal, limits, telemetry::metrics::Metrics};
 use arc_swap::ArcSwap;
 use arguments::Arguments;
 use permit::Recorder;
@@ -255,7 +255,7 @@ fn enforce(org: &OrgSnapshot, event: &mut Event, refusal: Option<Refusal>) -> Re
 
 fn check_guard(snapshot: &Snapshot, surface: Surface, tool: &str, arguments: &Arguments) -> Result<(), Refusal> {
     let (compact, value) = (arguments.compact(), || arguments.value());
-    let found = budget::scan(compact.len() + tool.len(), || snapshot.guard.check(surface, tool, value, compact));
+    let found = limits::scan(compact.len() + tool.len(), || snapshot.guard.check(surface, tool, value, compact));
     let Some(GuardMatch { rule_id, rule_name, message, .. }) = found else { return Ok(()) };
     // The rule may look for secrets. Only an admin's own reminder can ask for the matched text to be recorded.
     let is_default =

@@ -1,7 +1,7 @@
 //! A permit is the gate's yes, and the audit record that its holder still owes.
 
 use super::arguments::Arguments;
-use crate::{audit::Audit, identity::Caller, metrics::Metrics, refusal::Refusal};
+use crate::{audit::Audit, error::Refusal, identity::Caller, telemetry::metrics::Metrics};
 use serde_json::Value;
 use std::{mem, sync::Arc, time::Instant};
 use toolgate_api::{CallStatus, Event, RecordKind};

@@ -1,7 +1,7 @@
 //! Counts calls against the limit of an allow rule, for each agent. A restart starts the counts afresh.
 
+use crate::error::{self, Refusal};
 use crate::identity::{AgentKey, Caller};
-use crate::refusal::{self, Refusal};
 use parking_lot::Mutex;
 use std::{collections::HashMap, time::Instant};
 use toolgate_api::ErrorType;
@@ -37,7 +37,7 @@ impl Quotas {
             *sweep_at = FIRST_SWEEP.max(2 * windows.len());
         }
         windows.entry((caller.key(), rule.into(), limit)).or_default().charge(limit, now).map_err(|wait| {
-            let seconds = refusal::whole_seconds(wait);
+            let seconds = error::whole_seconds(wait);
             let message = format!(
                 "The call to {tool} is over the limit of {limit} in Toolgate policy '{rule}'. Try again in {seconds} s."
             );

@@ -4,7 +4,8 @@ mod peer_uid;
 
 pub use peer_uid::peer_uid;
 
-use crate::{config::Anonymous, egress, refusal::Refusal, state::Snapshot, token::TokenHash};
+use crate::state::{Snapshot, token::TokenHash};
+use crate::{config::Anonymous, egress, error::Refusal};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderValue};
 use std::net::IpAddr;

@@ -1,15 +1,26 @@
 //! One proxied request that host rules have let in: read it, judge what it holds, send it, and filter its answer.
 
-use super::headers::{self, Reader};
-use super::intake::{self, Held, Intake};
-use super::paced::{FromClient, FromUpstream};
-use super::pump::{self, Filter, Mode};
-use super::{
-    Body, Place, Proxy, calls, ledger::Ledger, mcp::McpReply, model, relay::relay, session::Session, waiting, websocket,
+use super::request::{
+    body::{self, Held, Intake},
+    calls,
+    headers::{self, ErrorFormat},
+    waiting,
 };
+use super::response::{
+    mcp::McpReply,
+    model,
+    pump::{self, Filter, Mode},
+    relay::relay,
+};
+use super::{Place, Proxy, connection::Connection, ledger::Ledger, websocket};
 use crate::daemon::{Daemon, Settings};
 use crate::gate::{Caller, Gate, Permit};
-use crate::{budget, identity::AgentKey, refusal::Refusal, seats::Seat};
+use crate::http::{
+    body::Body,
+    timed_body::{FromClient, FromUpstream},
+};
+use crate::limits::{self, Slot};
+use crate::{error::Refusal, identity::AgentKey};
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, Version, header, request::Parts};
 use http_body::Body as _;
 use http_body_util::BodyExt;
@@ -34,8 +45,8 @@ pub struct Exchange {
     pub secure: bool,
     /// As the client sent it.
     pub uri: Uri,
-    pub reader: Reader,
-    pub _seat: Seat<AgentKey>,
+    pub errors: ErrorFormat,
+    pub _slot: Slot<AgentKey>,
 }
 
 impl Exchange {
@@ -44,7 +55,7 @@ impl Exchange {
     }
 
     pub fn model_api(&self) -> Option<Api> {
-        if let Reader::Model(api) = self.reader { Some(api) } else { None }
+        if let ErrorFormat::Model(api) = self.errors { Some(api) } else { None }
     }
 
     pub fn place(&self) -> Place<'_> {
@@ -59,7 +70,7 @@ impl Exchange {
 
     pub fn refuse(&self, ledger: Ledger, refusal: &Refusal) -> Response<Body> {
         ledger.refuse(refusal);
-        self.reader.refusal(refusal)
+        self.errors.refusal(refusal)
     }
 }
 
@@ -85,14 +96,14 @@ enum Found {
 
 pub async fn run(
     exchange: Arc<Exchange>,
-    session: &Session,
+    connection: &Connection,
     permit: Permit,
     head: Parts,
     body: FromClient,
 ) -> Response<Body> {
     let mut ledger = Ledger::new(permit);
     if websocket::is_upgrade(&head) {
-        return Box::pin(websocket::open(exchange, session, ledger, head)).await;
+        return Box::pin(websocket::open(exchange, connection, ledger, head)).await;
     }
     let outgoing = match read(&exchange, &ledger.request, head, body).await {
         Ok(Found::NoCall(outgoing)) => outgoing,
@@ -124,10 +135,10 @@ async fn read(
     }
     let is_call = request::carries_calls(&wire_head(&head)?);
     if !is_call && head.version == Version::HTTP_2 && headers::lists(&head.headers, header::CONTENT_TYPE, calls::GRPC) {
-        let screened = intake::screen(exchange.clone(), head.headers.clone(), body);
+        let screened = body::screen(exchange.clone(), head.headers.clone(), body);
         return passing(head, screened);
     }
-    let mut held = match intake::take(exchange, &head.headers, body, is_call).await? {
+    let mut held = match body::take(exchange, &head.headers, body, is_call).await? {
         Intake::Passing(body) => return passing(head, body),
         Intake::Held(held) => held,
     };
@@ -145,7 +156,7 @@ async fn read(
 
 fn read_held(head: &Parts, held: &Held) -> Result<Reading, Refusal> {
     let wire_head = wire_head(head)?;
-    budget::scan(held.content().len(), || {
+    limits::scan(held.content().len(), || {
         if held.decoded.is_some() && matches!(request::read(&Head::default(), &held.raw), Ok(Reading::Calls(_))) {
             return Err(Refusal::unreadable(
                 "the body is a tool call as it stands, whatever its Content-Encoding says",

@@ -1,6 +1,6 @@
 //! The permits of an exchange, from the moment they are given until their outcome is known.
 
-use crate::{gate::Permit, refusal::Refusal};
+use crate::{error::Refusal, gate::Permit};
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use std::sync::Arc;

@@ -1,8 +1,9 @@
 //! Accepts connections within their limits, and hands each to what serves its listener.
 
 use super::listeners::Listeners;
-use crate::http_server::{self, Terms};
-use crate::{console, control, daemon::Daemon, identity::Peer, metrics, proxy::Proxy, refusal::Refusal, seats::Seats};
+use crate::http::server::{self, ServerOptions};
+use crate::telemetry::metrics;
+use crate::{console, control, daemon::Daemon, error::Refusal, identity::Peer, limits::Slots, proxy::Proxy};
 use axum::Router;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
@@ -22,10 +23,10 @@ const REFUSAL_PATIENCE: Duration = Duration::from_millis(20);
 
 pub fn start(daemon: &Arc<Daemon>, listeners: Listeners, tasks: &TaskTracker) -> io::Result<()> {
     let proxy = Proxy::new(daemon.clone());
-    tokio::spawn(proxy.clone().cut_the_unwelcome());
-    let seats = Seats::default();
+    tokio::spawn(proxy.clone().close_revoked_connections());
+    let slots = Slots::default();
     for (listener, peer) in listeners.proxy {
-        tasks.spawn(agents(daemon.clone(), proxy.clone(), tcp(listener)?, peer, seats.clone(), tasks.clone()));
+        tasks.spawn(agents(daemon.clone(), proxy.clone(), tcp(listener)?, peer, slots.clone(), tasks.clone()));
     }
     for listener in listeners.control {
         listener.set_nonblocking(true)?;
@@ -49,13 +50,13 @@ async fn agents(
     proxy: Arc<Proxy>,
     listener: TcpListener,
     peer: Option<Peer>,
-    seats: Seats<()>,
+    slots: Slots<()>,
     tasks: TaskTracker,
 ) {
-    let mut door = Door::new(&daemon);
-    while let Some((tcp, from)) = door.next(|| listener.accept()).await {
+    let mut acceptor = Acceptor::new(&daemon);
+    while let Some((tcp, from)) = acceptor.next(|| listener.accept()).await {
         let settings = daemon.settings();
-        let Some(seat) = seats.take((), settings.config.limits.connections) else {
+        let Some(slot) = slots.take((), settings.config.limits.connections) else {
             let what = "Toolgate has too many connections open";
             turn_away(&daemon, tcp, &Refusal::past_limit(ErrorType::Unavailable, what, "limits.connections")).await;
             continue;
@@ -64,26 +65,26 @@ async fn agents(
         // The kernel ends the connection of a client that has stopped reading.
         let _ = SockRef::from(&tcp).set_tcp_user_timeout(Some(settings.config.timeouts.client_idle));
         let serving = proxy.clone().serve(tcp, from, peer.clone());
-        tasks.spawn(futures_util::FutureExt::map(serving, |()| drop(seat)));
+        tasks.spawn(futures_util::FutureExt::map(serving, |()| drop(slot)));
     }
 }
 
 async fn admins(daemon: Arc<Daemon>, listener: UnixListener, tasks: TaskTracker) {
-    let (mut door, seats, router) = (Door::new(&daemon), Seats::default(), control::router(daemon.clone()));
-    while let Some((socket, _)) = door.next(|| listener.accept()).await {
+    let (mut acceptor, slots, router) = (Acceptor::new(&daemon), Slots::default(), control::router(daemon.clone()));
+    while let Some((socket, _)) = acceptor.next(|| listener.accept()).await {
         let Ok(peer) = control::Peer::of(&socket) else { continue };
-        if let Some(seat) = seats.take(peer.uid, MAX_ADMIN_CONNECTIONS) {
-            tasks.spawn(serve_router(daemon.clone(), socket, router.clone(), Some(peer), seat));
+        if let Some(slot) = slots.take(peer.uid, MAX_ADMIN_CONNECTIONS) {
+            tasks.spawn(serve_router(daemon.clone(), socket, router.clone(), Some(peer), slot));
         }
     }
 }
 
 async fn pages(daemon: Arc<Daemon>, listener: TcpListener, router: Router, tasks: TaskTracker) {
-    let (mut door, seats) = (Door::new(&daemon), Seats::default());
-    while let Some((tcp, _)) = door.next(|| listener.accept()).await {
-        if let Some(seat) = seats.take((), MAX_ADMIN_CONNECTIONS) {
+    let (mut acceptor, slots) = (Acceptor::new(&daemon), Slots::default());
+    while let Some((tcp, _)) = acceptor.next(|| listener.accept()).await {
+        if let Some(slot) = slots.take((), MAX_ADMIN_CONNECTIONS) {
             let _ = tcp.set_nodelay(true);
-            tasks.spawn(serve_router(daemon.clone(), tcp, router.clone(), None, seat));
+            tasks.spawn(serve_router(daemon.clone(), tcp, router.clone(), None, slot));
         }
     }
 }
@@ -93,26 +94,26 @@ async fn serve_router(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: Router,
     peer: Option<control::Peer>,
-    _seat: impl Send,
+    _slot: impl Send,
 ) {
-    let (service, terms) = (TowerToHyperService::new(router), Terms::new(&daemon.settings().config));
+    let (service, options) = (TowerToHyperService::new(router), ServerOptions::new(&daemon.settings().config));
     let handle = |mut request: http::Request<_>| {
         if let Some(peer) = &peer {
             request.extensions_mut().insert(peer.clone());
         }
         service.call(request)
     };
-    let _ = http_server::serve(io, terms, &daemon.stopping, handle).await;
+    let _ = server::serve(io, options, &daemon.stopping, handle).await;
 }
 
 /// Accepts until a stop begins, and keeps answering when the process has no descriptor left.
-struct Door<'a> {
+struct Acceptor<'a> {
     daemon: &'a Daemon,
     /// Given up to accept a connection just long enough to refuse it.
     spare: Option<File>,
 }
 
-impl<'a> Door<'a> {
+impl<'a> Acceptor<'a> {
     fn new(daemon: &'a Daemon) -> Self {
         Self { daemon, spare: None }
     }

@@ -2,12 +2,13 @@
 
 mod accept;
 mod listeners;
-mod logging;
 
 use crate::config::{self, Config};
 use crate::daemon::{Addresses, Daemon, Settings};
 use crate::egress::{self, Egress};
-use crate::{audit::Audit, budget::Budget, ca::Authority, control, gate::Gate, metrics::Metrics, state::State};
+use crate::telemetry::logging;
+use crate::telemetry::metrics::Metrics;
+use crate::{audit::Audit, ca::Authority, control, gate::Gate, limits::MemoryBudget, state::State};
 use anyhow::{Context, Result};
 use arc_swap::ArcSwap;
 use clap::Parser;
@@ -81,7 +82,7 @@ fn start(file: Option<PathBuf>, listeners: &mut Listeners) -> Result<Arc<Daemon>
     let addresses = listeners.bind_the_rest(&config)?;
 
     let metrics = Arc::new(Metrics::new(audit.clone()));
-    let budget = Budget::new(config::bytes(config.limits.memory), metrics.clone());
+    let budget = MemoryBudget::new(config::bytes(config.limits.memory), metrics.clone());
     let settings = Arc::new(ArcSwap::from_pointee(settings(config, &ca, &addresses)?));
     let daemon = Daemon {
         gate: Gate::new(state.clone(), settings.clone(), audit.clone(), metrics.clone()),

@@ -1,14 +1,9 @@
 //! What an edit did to the records: the writes that store it, how it is shown, and who may do it.
 
-use super::{
-    Error,
-    records::{
-        ADMIN_TOKEN, AGENT_WAS_ADDED_KEY, AdminTokenRecord, GUARD_KEY, ORG, OrgRecords, Records, Registered,
-        TokenRecord,
-    },
-    table::Table,
+use super::records::{
+    ADMIN_TOKEN, AGENT_WAS_ADDED_KEY, AdminTokenRecord, GUARD_KEY, ORG, OrgRecords, Records, Registered, TokenRecord,
 };
-use crate::store::Batch;
+use super::{Error, store::Batch, table::Table};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};

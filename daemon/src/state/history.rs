@@ -1,10 +1,8 @@
 //! Each org's recent changes to its rules. They stay on disk; only their numbers and sizes are in memory.
 
-use super::{
-    Error,
-    records::{HOST, ORG, PEER, POLICY, SERVER},
-};
-use crate::store::{Batch, Store, Stored};
+use super::Error;
+use super::records::{HOST, ORG, PEER, POLICY, SERVER};
+use super::store::{Batch, Store, Stored};
 use anyhow::Context;
 use serde::de::DeserializeOwned;
 use std::collections::{BTreeMap, HashMap, VecDeque};

@@ -1,6 +1,6 @@
 //! Who holds each leased token. None of this is stored: after a restart, holders have a grace period to come back.
 
-use crate::token::TokenHash;
+use super::token::TokenHash;
 use parking_lot::Mutex;
 use std::{
     collections::HashMap,

@@ -6,16 +6,18 @@ mod history;
 mod leases;
 mod records;
 mod snapshot;
+mod store;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod token;
 
 pub use error::Error;
 pub use records::{AdminTokenRecord, OrgRecords, Records, Registered, TokenRecord};
 pub use snapshot::{OrgSnapshot, Snapshot};
 pub use table::Table;
 
-use crate::{audit::Audit, store::Store};
+use crate::{audit::Audit, state::store::Store};
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use delta::Delta;

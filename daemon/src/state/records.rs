@@ -1,10 +1,7 @@
 //! Everything that is stored, as plain data. A change edits a copy of it.
 
-use super::{
-    Error,
-    table::{Kind, Table},
-};
-use crate::{store::Stored, token::TokenHash};
+use super::table::{Kind, Table};
+use super::{Error, store::Stored, token::TokenHash};
 use anyhow::bail;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -1,11 +1,7 @@
 //! The records at one revision, compiled and indexed for the request path.
 
-use super::{
-    Error,
-    records::{ORG, OrgRecords, Records, Registered},
-    table,
-};
-use crate::token::TokenHash;
+use super::records::{ORG, OrgRecords, Records, Registered};
+use super::{Error, table, token::TokenHash};
 use jiff::Timestamp;
 use std::{collections::HashMap, sync::Arc};
 use toolgate_api::{Admin, Agent, Mode};

@@ -1,11 +1,10 @@
-use super::*;
-use crate::{audit, store::Batch, token::TokenHash};
+use super::{store::Batch, token::TokenHash, *};
 use serde_json::{Map, Value, json};
 use std::fs;
 use toolgate_api::{Action, HostAction, HostRule, Mode, Policy};
 
 fn open(dir: &Path) -> State {
-    State::open(dir, Audit::open(&dir.join("audit"), &audit::Config::default()).unwrap()).unwrap()
+    State::open(dir, Audit::open(&dir.join("audit"), &Default::default()).unwrap()).unwrap()
 }
 
 async fn edit(

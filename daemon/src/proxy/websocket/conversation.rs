@@ -1,10 +1,14 @@
 //! WebSockets are relayed message by message, so that each can be judged as a body would be.
 
 use super::metered::{Meter, Metered};
-use crate::budget::{self, Holding};
-use crate::proxy::calls::{self, Judged};
-use crate::proxy::{exchange::Exchange, ledger::OpenCalls, mcp::Watcher, model, pump::Filter};
-use crate::{config, refusal::Refusal};
+use crate::limits::{self, Reservation};
+use crate::proxy::{
+    exchange::Exchange,
+    ledger::OpenCalls,
+    request::calls::{self, Judged},
+    response::{mcp::Watcher, model, pump::Filter},
+};
+use crate::{config, error::Refusal};
 use bytes::Bytes;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
@@ -32,7 +36,7 @@ const MAX_CONTROL_HEAD: usize = 6;
 type Io = TokioIo<Upgraded>;
 type Socket = WebSocketStream<Join<Metered<ReadHalf<Io>>, WriteHalf<Io>>>;
 type Sink = Mutex<SplitSink<Socket, Message>>;
-type Inbox = mpsc::Receiver<(Message, Holding)>;
+type Inbox = mpsc::Receiver<(Message, Reservation)>;
 
 /// Why a direction stopped.
 enum End {
@@ -98,7 +102,7 @@ pub async fn converse(
 async fn open(exchange: &Exchange, io: Io, role: Role) -> (SplitSink<Socket, Message>, (SplitStream<Socket>, Meter)) {
     let limit = Some(config::bytes(exchange.settings.config.limits.json_body));
     let limits = WebSocketConfig::default().read_buffer_size(READ_BUFFER).max_message_size(limit).max_frame_size(limit);
-    let (meter, (read, write)) = (Meter::new(exchange.daemon().budget.holding().into()), tokio::io::split(io));
+    let (meter, (read, write)) = (Meter::new(exchange.daemon().budget.reserve().into()), tokio::io::split(io));
     let io = tokio::io::join(Metered { read, meter: meter.clone() }, write);
     let (sink, stream) = Socket::from_raw_socket(io, role, Some(limits)).await.split();
     (sink, (stream, meter))
@@ -117,7 +121,7 @@ impl Relay<'_> {
         &self,
         (mut from, meter): (SplitStream<Socket>, Meter),
         to: &Sink,
-        queue: mpsc::Sender<(Message, Holding)>,
+        queue: mpsc::Sender<(Message, Reservation)>,
         judge: impl Future<Output = Result<(), End>>,
     ) -> End {
         let read = async move {
@@ -144,12 +148,12 @@ impl Relay<'_> {
                 if message.is_pong() {
                     continue;
                 }
-                let cost = content.map_or(0, |content| budget::scan(content.len(), || json::cost_of_judging(&content)));
-                let mut holding = self.exchange.daemon().budget.holding();
-                if let Err(refusal) = holding.grow(message.len() + cost) {
+                let cost = content.map_or(0, |content| limits::scan(content.len(), || json::cost_of_judging(&content)));
+                let mut reservation = self.exchange.daemon().budget.reserve();
+                if let Err(refusal) = reservation.grow(message.len() + cost) {
                     return refusal.into();
                 }
-                let _ = queue.send((message, holding)).await;
+                let _ = queue.send((message, reservation)).await;
             }
         };
         let mut judge = std::pin::pin!(judge);
@@ -171,7 +175,7 @@ impl Relay<'_> {
     }
 
     async fn outward(&self, mut messages: Inbox) -> Result<(), End> {
-        while let Some((message, _holding)) = messages.recv().await {
+        while let Some((message, _reservation)) = messages.recv().await {
             let Some((mut content, is_text)) = content_of(&message) else {
                 send(&self.to_server, message).await?;
                 continue;
@@ -181,7 +185,7 @@ impl Relay<'_> {
             {
                 content = edited.into();
             }
-            let reading = budget::scan(content.len(), || request::read(&Head::default(), &content));
+            let reading = limits::scan(content.len(), || request::read(&Head::default(), &content));
             if let Reading::Calls(mut found) = reading.map_err(Refusal::unreadable)? {
                 match calls::judge(self.exchange, &mut found, None, false).await {
                     Judged::Permitted { permits, verdicts } => {
@@ -215,9 +219,9 @@ impl Relay<'_> {
 
     async fn inward_mcp(&self, mut messages: Inbox) -> Result<(), End> {
         let mut watcher = Watcher::new(self.exchange.clone(), self.open.clone());
-        while let Some((message, _holding)) = messages.recv().await {
+        while let Some((message, _reservation)) = messages.recv().await {
             let filtered = content_of(&message).and_then(|(content, is_text)| {
-                let filtered = budget::scan(content.len(), || mcp::filter_message(&content, &mut watcher))?;
+                let filtered = limits::scan(content.len(), || mcp::filter_message(&content, &mut watcher))?;
                 Some(message_of(filtered.into(), is_text))
             });
             send(&self.to_client, filtered.unwrap_or(message)).await?;
@@ -231,13 +235,13 @@ impl Relay<'_> {
         answer: &mut model::Answer,
         out: &mut Vec<Vec<u8>>,
     ) -> Result<(), End> {
-        let (quiet, mut holding) =
-            (self.exchange.settings.config.timeouts.keep_alive, self.exchange.daemon().budget.holding());
+        let (quiet, mut reservation) =
+            (self.exchange.settings.config.timeouts.keep_alive, self.exchange.daemon().budget.reserve());
         let (mut is_text, mut is_settled, mut last_sent) = (true, true, tokio::time::Instant::now());
         loop {
             tokio::select! {
                 biased;
-                settled = poll_fn(|cx| budget::scan(answer.held(), || answer.poll_into(cx, out))), if !is_settled => {
+                settled = poll_fn(|cx| limits::scan(answer.held(), || answer.poll_into(cx, out))), if !is_settled => {
                     settled?;
                     is_settled = true;
                 }
@@ -256,7 +260,7 @@ impl Relay<'_> {
                     }
                 }
             }
-            holding.resize(answer.memory())?;
+            reservation.resize(answer.memory())?;
             if !out.is_empty() {
                 self.send_all(out, is_text).await?;
                 last_sent = tokio::time::Instant::now();

@@ -1,6 +1,6 @@
 //! Counts a WebSocket message against the memory budget while it is still arriving.
 
-use crate::budget::Holding;
+use crate::limits::Reservation;
 use parking_lot::Mutex;
 use pin_project_lite::pin_project;
 use std::task::{Context, Poll, ready};
@@ -8,7 +8,7 @@ use std::{io, pin::Pin, sync::Arc};
 use tokio::io::{AsyncRead, ReadBuf};
 
 /// What has been read since the last whole message.
-pub type Meter = Arc<Mutex<Holding>>;
+pub type Meter = Arc<Mutex<Reservation>>;
 
 pin_project! {
     /// Past the budget, a read fails with the refusal inside its error.

@@ -4,8 +4,9 @@ mod conversation;
 mod metered;
 
 use super::exchange::{self, Exchange, Outgoing};
-use super::{Body, headers, ledger::Ledger, paced::FromUpstream, relay::relay, session::Session};
-use crate::refusal::Refusal;
+use super::{connection::Connection, ledger::Ledger, request::headers, response::relay::relay};
+use crate::error::Refusal;
+use crate::http::{body::Body, timed_body::FromUpstream};
 use conversation::converse;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Version, header, request::Parts};
 use hyper::upgrade::OnUpgrade;
@@ -18,7 +19,7 @@ pub fn is_upgrade(head: &Parts) -> bool {
     head.version == Version::HTTP_11 && headers::lists(&head.headers, header::UPGRADE, "websocket")
 }
 
-pub async fn open(exchange: Arc<Exchange>, session: &Session, mut ledger: Ledger, head: Parts) -> Response<Body> {
+pub async fn open(exchange: Arc<Exchange>, connection: &Connection, mut ledger: Ledger, head: Parts) -> Response<Body> {
     let (client, mut response) = match handshake(&exchange, &ledger, head).await {
         Ok(opened) => opened,
         Err(refusal) => return exchange.refuse(ledger, &refusal),
@@ -32,7 +33,7 @@ pub async fn open(exchange: Arc<Exchange>, session: &Session, mut ledger: Ledger
         return Response::from_parts(head, relay(exchange, ledger, body));
     }
     mark_upgrade(&mut head.headers);
-    session.upgrade_to(async move {
+    connection.upgrade_to(async move {
         if let (Ok(client), Ok(server)) = (client.await, server.await) {
             match Box::pin(converse(&exchange, client, server, ledger.request.is_tunnel())).await {
                 Some(refusal) => ledger.refuse(&refusal),

@@ -1,0 +1,261 @@
+//! JSON-RPC over HTTP to one registered endpoint. An answer is a JSON document or an event in a stream.
+
+use super::Remote;
+use crate::agent_api::{
+    outbound::{self, MAX_REDIRECTS, Outbound},
+    upstream,
+};
+use crate::{config, error::Refusal, http::decoded_body::DecodedBody, limits};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
+use hyper::body::Incoming;
+use serde_json::{Value, json};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+use toolgate_api::ErrorType;
+use toolgate_wire::{json::parse_unique, sse};
+use url::Url;
+
+const METHOD_NOT_FOUND: i64 = -32601;
+/// Before resuming a stream whose server named no delay of its own.
+const RESUME_AFTER: Duration = Duration::from_millis(500);
+const SHORTEST_DELAY: Duration = Duration::from_millis(50);
+
+/// What a working endpoint can say to a request.
+pub enum Reply {
+    Result(Value),
+    Error {
+        code: i64,
+        message: String,
+    },
+    /// A 4xx status and no JSON-RPC error: the request did not run.
+    Rejected(StatusCode),
+}
+
+impl Reply {
+    pub fn into_result(self, remote: &Remote) -> Result<Value, Refusal> {
+        let answer = match self {
+            Self::Result(result) => return Ok(result),
+            Self::Error { code, .. } => format!("error {code}"),
+            Self::Rejected(status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) => {
+                format!("{status}; an admin should check its credential")
+            }
+            Self::Rejected(status) => status.to_string(),
+        };
+        Err(upstream(format!("'{}' answered {answer}", remote.name())))
+    }
+
+    fn of(mut message: Value) -> Option<Self> {
+        if let Some(error) = message.get("error").filter(|error| error.is_object()) {
+            let message = error["message"].as_str().unwrap_or_default().into();
+            return Some(Self::Error { code: error["code"].as_i64().unwrap_or_default(), message });
+        }
+        message.get_mut("result").map(|result| Self::Result(result.take()))
+    }
+}
+
+pub struct Link<'a, 'b> {
+    pub out: &'a mut Outbound<'b>,
+    pub remote: &'a Remote,
+    /// Where messages go.
+    pub url: Url,
+    /// Sent with each of them.
+    pub headers: HeaderMap,
+    /// The status and headers of the last answer to a request.
+    pub last: Response<()>,
+    /// In legacy SSE, the stream on which every answer comes.
+    legacy: Option<Events>,
+}
+
+impl<'a, 'b> Link<'a, 'b> {
+    pub fn new(out: &'a mut Outbound<'b>, remote: &'a Remote) -> Self {
+        Self {
+            out,
+            remote,
+            url: remote.url.clone(),
+            headers: HeaderMap::new(),
+            last: Response::default(),
+            legacy: None,
+        }
+    }
+
+    pub async fn request(&mut self, method: &str, params: &Value) -> Result<Reply, Refusal> {
+        // Calls share a session, in which no id may be used twice.
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        let response = self.post(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})).await?;
+        let status = response.status();
+        (*self.last.status_mut(), *self.last.headers_mut()) = (status, response.headers().clone());
+
+        let events = match self.legacy.take() {
+            Some(events) if status.is_success() => events,
+            _ if status.is_success() && is_event_stream(&response) => self.events(response)?,
+            _ => {
+                return match self.document(response).await?.and_then(Reply::of) {
+                    Some(reply @ Reply::Error { .. }) => Ok(reply),
+                    Some(reply) if status.is_success() => Ok(reply),
+                    _ if status.is_success() => Err(self.broken("answered with something other than JSON-RPC")),
+                    _ => Ok(Reply::Rejected(status)),
+                };
+            }
+        };
+        self.await_reply(events, id).await
+    }
+
+    /// Fails unless the endpoint takes the request, or rejects it with a 4xx status.
+    pub async fn post(&mut self, message: &Value) -> Result<Response<Incoming>, Refusal> {
+        self.send(Method::POST, HeaderMap::new(), Some(message.to_string().into())).await
+    }
+
+    /// `None` if the body is no JSON.
+    pub async fn document(&mut self, response: Response<Incoming>) -> Result<Option<Value>, Refusal> {
+        let bytes = DecodedBody::of(response)?.up_to(self.limit(), &mut self.out.held).await?;
+        if bytes.len() > self.limit() {
+            return Err(too_large());
+        }
+        Ok(parse(&bytes))
+    }
+
+    /// Opens a legacy SSE stream. Returns whether the endpoint has one.
+    pub async fn open_legacy(&mut self) -> Result<bool, Refusal> {
+        let response = self.send(Method::GET, HeaderMap::new(), None).await?;
+        if !response.status().is_success() || !is_event_stream(&response) {
+            return Ok(false);
+        }
+        let mut events = Events { legacy: true, ..self.events(response)? };
+        while let Some((name, data)) = events.next(self.out).await? {
+            if name == b"endpoint" {
+                self.url = self.within_origin(self.url.join(String::from_utf8_lossy(&data).trim()))?;
+                self.legacy = Some(events);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn await_reply(&mut self, mut events: Events, id: u64) -> Result<Reply, Refusal> {
+        loop {
+            let Some((_, data)) = events.next(self.out).await? else {
+                events = self.resume(events).await?;
+                continue;
+            };
+            let messages = match parse(&data) {
+                Some(Value::Array(batch)) => batch,
+                message => message.into_iter().collect(),
+            };
+            for message in messages {
+                if let (Some(method), Some(id)) = (message.get("method"), message.get("id")) {
+                    // No capability was declared, so only a ping has an answer.
+                    let error = json!({"code": METHOD_NOT_FOUND, "message": "Toolgate does not support this method"});
+                    let (key, value) = if method == "ping" { ("result", json!({})) } else { ("error", error) };
+                    self.post(&json!({"jsonrpc": "2.0", "id": id, key: value})).await?;
+                } else if message["id"] == id
+                    && let Some(reply) = Reply::of(message)
+                {
+                    self.legacy = events.legacy.then_some(events);
+                    return Ok(reply);
+                }
+            }
+        }
+    }
+
+    /// A server may close a stream early and have the client ask for the rest.
+    async fn resume(&mut self, ended: Events) -> Result<Events, Refusal> {
+        if let Some(last_id) = ended.last_id.clone().filter(|_| !ended.legacy) {
+            tokio::time::sleep(ended.retry.max(SHORTEST_DELAY)).await;
+            let headers = HeaderMap::from_iter([(http::HeaderName::from_static("last-event-id"), last_id)]);
+            let response = self.send(Method::GET, headers, None).await?;
+            if response.status().is_success() && is_event_stream(&response) {
+                return Ok(Events { last_id: ended.last_id, retry: ended.retry, ..self.events(response)? });
+            }
+        }
+        Err(self.broken("closed its stream without an answer"))
+    }
+
+    async fn send(
+        &mut self,
+        method: Method,
+        mut headers: HeaderMap,
+        json: Option<Bytes>,
+    ) -> Result<Response<Incoming>, Refusal> {
+        let accept = if json.is_some() { "application/json, text/event-stream" } else { "text/event-stream" };
+        headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
+        headers.extend(self.headers.clone());
+        headers.extend(self.remote.credential.clone());
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.out.send(method.clone(), &self.url, headers.clone(), json.clone()).await?;
+            let status = response.status();
+            match outbound::redirect(&self.url, &response) {
+                Some(next) if json.is_none() || status.as_u16() >= 307 => self.url = self.within_origin(next)?,
+                _ if status.is_success() || status.is_client_error() => return Ok(response),
+                _ => return Err(self.broken(&format!("answered {status}"))),
+            }
+        }
+        Err(self.broken("redirects too many times"))
+    }
+
+    /// The credential and the verdict are for the registered host alone.
+    fn within_origin(&self, url: Result<Url, url::ParseError>) -> Result<Url, Refusal> {
+        let url = url.ok().filter(|url| url.origin() == self.remote.url.origin() && url.username().is_empty());
+        url.ok_or_else(|| self.broken("points to another host, which is not followed; an admin should check its URL"))
+    }
+
+    fn events(&self, response: Response<Incoming>) -> Result<Events, Refusal> {
+        let (pieces, framer) = (DecodedBody::of(response)?, sse::Framer::new(self.limit()));
+        Ok(Events { pieces, framer, legacy: false, last_id: None, retry: RESUME_AFTER })
+    }
+
+    fn limit(&self) -> usize {
+        config::bytes(self.out.settings.config.limits.held_call)
+    }
+
+    pub fn broken(&self, what: &str) -> Refusal {
+        upstream(format!("'{}' {what}", self.remote.name()))
+    }
+}
+
+struct Events {
+    pieces: DecodedBody,
+    framer: sse::Framer,
+    legacy: bool,
+    last_id: Option<HeaderValue>,
+    retry: Duration,
+}
+
+impl Events {
+    /// The next event's name and data.
+    async fn next(&mut self, out: &mut Outbound<'_>) -> Result<Option<(Vec<u8>, Vec<u8>)>, Refusal> {
+        let mut read = |event: sse::Event| {
+            if let Some(id) = event.field("id") {
+                self.last_id = HeaderValue::from_bytes(id).ok();
+            }
+            if let Some(millis) =
+                event.field("retry").and_then(|digits| str::from_utf8(digits).ok()?.parse::<u32>().ok())
+            {
+                self.retry = Duration::from_millis(millis.into());
+            }
+            (event.field("event").unwrap_or_default().to_vec(), event.data().unwrap_or_default().into_owned())
+        };
+        loop {
+            if let Some(event) = self.framer.next_event().map_err(|_| too_large())? {
+                return Ok(Some(read(event)));
+            }
+            let Some(piece) = self.pieces.next().await? else { return Ok(self.framer.finish().map(read)) };
+            out.held.resize(self.framer.held() + piece.len())?;
+            self.framer.push(&piece);
+        }
+    }
+}
+
+fn is_event_stream(response: &Response<Incoming>) -> bool {
+    let content_type = response.headers().get(header::CONTENT_TYPE);
+    content_type.is_some_and(|value| value.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"))
+}
+
+fn parse(bytes: &[u8]) -> Option<Value> {
+    limits::scan(bytes.len(), || parse_unique(bytes.strip_prefix(sse::BOM).unwrap_or(bytes)).ok())
+}
+
+fn too_large() -> Refusal {
+    Refusal::past_limit(ErrorType::Upstream, "the answer is too large", "limits.held_call")
+}

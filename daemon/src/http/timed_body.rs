@@ -1,0 +1,127 @@
+//! Bodies that come off the network: each may be silent only for so long, and may last for ever.
+
+use crate::error::{self, Refusal};
+use crate::limits::IdleTimer;
+use bytes::Bytes;
+use http::StatusCode;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::{pin::Pin, sync::Arc, time::Duration};
+use toolgate_api::ErrorType;
+
+/// How long the rest of a refused upload is read and dropped.
+const LINGER: Duration = Duration::from_secs(10);
+
+pub type Polled = Poll<Option<Result<Frame<Bytes>, Refusal>>>;
+
+impl IdleTimer {
+    /// `Err(None)` when the body was silent for too long.
+    fn poll_body(
+        &mut self,
+        body: &mut Incoming,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Option<String>>>> {
+        let Poll::Ready(frame) = Pin::new(body).poll_frame(cx) else {
+            return self.poll_too_long(cx).map(|()| Some(Err(None)));
+        };
+        self.broken();
+        Poll::Ready(frame.map(|frame| frame.map_err(|error| Some(error::root_cause(&error)))))
+    }
+
+    fn too_long(&self, who: &str, key: &'static str) -> Refusal {
+        let what = format!("The {who} sent nothing for {}", humantime::format_duration(self.limit));
+        Refusal::past_limit(ErrorType::Timeout, what, key)
+    }
+}
+
+pub struct FromUpstream {
+    body: Incoming,
+    silence: IdleTimer,
+}
+
+impl FromUpstream {
+    pub fn new(body: Incoming, idle: Duration) -> Self {
+        Self { body, silence: IdleTimer::new(idle) }
+    }
+}
+
+impl Body for FromUpstream {
+    type Data = Bytes;
+    type Error = Refusal;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        let Self { body, silence } = self.get_mut();
+        silence.poll_body(body, cx).map_err(|cause| match cause {
+            Some(cause) => Refusal::new(ErrorType::Upstream, format!("The upstream's answer broke off: {cause}")),
+            None => silence.too_long("upstream", "timeouts.upstream_idle"),
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+pub struct FromClient {
+    /// `None` once it has ended or failed.
+    body: Option<Incoming>,
+    silence: IdleTimer,
+    moved: Option<Arc<AtomicBool>>,
+}
+
+impl FromClient {
+    pub fn new(body: Incoming, idle: Duration) -> Self {
+        Self { body: Some(body), silence: IdleTimer::new(idle), moved: None }
+    }
+
+    /// A flag that each further frame sets.
+    pub fn watch(&mut self) -> Arc<AtomicBool> {
+        self.moved.get_or_insert_default().clone()
+    }
+}
+
+impl Body for FromClient {
+    type Data = Bytes;
+    type Error = Refusal;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        let Self { body, silence, moved } = self.get_mut();
+        let Some(incoming) = body else { return Poll::Ready(None) };
+        let frame = ready!(silence.poll_body(incoming, cx));
+        match (&frame, moved) {
+            (Some(Ok(_)), Some(moved)) => moved.store(true, Relaxed),
+            (Some(Ok(_)), None) => {}
+            _ => *body = None,
+        }
+        Poll::Ready(frame).map_err(|cause| match cause {
+            Some(cause) => Refusal::new(ErrorType::BadRequest, format!("The request's body broke off: {cause}")),
+            None => silence.too_long("client", "timeouts.client_idle").with_status(StatusCode::REQUEST_TIMEOUT),
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(Incoming::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.as_ref().map_or(SizeHint::with_exact(0), Incoming::size_hint)
+    }
+}
+
+impl Drop for FromClient {
+    /// Most clients read only after they have sent everything. Closing on them would turn our answer into a reset.
+    fn drop(&mut self) {
+        let unread = self.body.take().filter(|body| !body.is_end_stream());
+        if let (Some(mut body), Ok(runtime)) = (unread, tokio::runtime::Handle::try_current()) {
+            let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+            runtime.spawn(async move { tokio::time::timeout(LINGER, discard).await });
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What requests share, and so must not use up: memory, slots, time and the runtime's threads.
+
+mod idle_timer;
+mod memory;
+mod slots;
+
+pub use idle_timer::IdleTimer;
+pub use memory::{MemoryBudget, Reservation};
+pub use slots::{Slot, Slots};
+
+/// Work on more bytes than this would delay other streams by a millisecond or more.
+const HEAVY_WORK: usize = 128 << 10;
+
+/// Runs `work` over so many bytes. For a large scan, the runtime first moves its other tasks to another thread.
+pub fn scan<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    if bytes > HEAVY_WORK { tokio::task::block_in_place(work) } else { work() }
+}

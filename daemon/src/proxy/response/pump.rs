@@ -1,0 +1,282 @@
+//! Drives a response through its filter: decoding, batching, keep-alives and the memory budget, once for every API.
+
+use super::relay::{Sender, channel, relay};
+use crate::error::Refusal;
+use crate::http::{
+    body::{self, Body},
+    coding::Decoder,
+    timed_body::FromUpstream,
+};
+use crate::limits::{self, IdleTimer, Reservation};
+use crate::proxy::{exchange::Exchange, ledger::Ledger, request::headers};
+use bytes::Bytes;
+use http::{HeaderMap, Response, header, response::Parts};
+use http_body::{Body as _, Frame};
+use std::task::{Context, Poll, ready};
+use std::{future::poll_fn, mem, pin::Pin, sync::Arc};
+use toolgate_api::ErrorType;
+
+/// How much is gathered for one write, or worked on before other tasks get their turn.
+const BATCH: usize = 64 << 10;
+
+/// What differs between MCP replies and model answers. `out` is what the client may have.
+pub trait Filter: Send {
+    fn push(&mut self, decoded: &[u8], out: &mut Vec<u8>) -> Result<(), Refusal>;
+    fn end(&mut self, out: &mut Vec<u8>);
+    /// Works off what was pushed. Pending while a call waits for its verdict.
+    fn poll_settle(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<(), Refusal>>;
+    fn keep_alive(&mut self, out: &mut Vec<u8>);
+    /// Tells the client why the stream ends, if its protocol has a way.
+    fn fail(&mut self, why: &Refusal, out: &mut Vec<u8>);
+    fn held(&self) -> usize;
+    /// What the held bytes count for in the memory budget.
+    fn memory(&self) -> usize {
+        self.held()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// The client gets what the filter puts out.
+    Rewrite,
+    /// The client gets the upstream's bytes at once, and the filter reads a copy for the audit trail.
+    Observe,
+}
+
+pub async fn filter(
+    exchange: Arc<Exchange>,
+    ledger: Ledger,
+    mut head: Parts,
+    source: FromUpstream,
+    filter: Box<dyn Filter>,
+    mode: Mode,
+) -> Response<Body> {
+    let decoder = match Decoder::for_headers(&head.headers) {
+        Ok(decoder) => decoder,
+        Err(_) if mode == Mode::Observe => return Response::from_parts(head, relay(exchange, ledger, source)),
+        Err(unknown) => return exchange.refuse(ledger, &unreadable(unknown)),
+    };
+    let was_encoded = decoder.is_some();
+    let mut pump = Box::new(Pump::new(&exchange, source, decoder, filter, mode));
+
+    // A document's head waits for it, so that a failure can be a 502 and a success can have its length.
+    let length = pump.source.size_hint().exact();
+    let is_document = length.is_some() || headers::lists(&head.headers, header::CONTENT_TYPE, "application/json");
+    let step = if is_document { poll_fn(|cx| pump.poll_output(cx)).await } else { Ok(Step::More) };
+    let is_whole = matches!(step, Ok(Step::Done)) && pump.trailers.is_none();
+    if mode == Mode::Rewrite && (was_encoded || !is_whole || length != Some(pump.out.len() as u64)) {
+        headers::forget_representation(&mut head.headers);
+    }
+    match step {
+        Err(refusal) if pump.out.is_empty() => exchange.refuse(ledger, &refusal),
+        Ok(Step::Done) if is_whole => {
+            ledger.complete();
+            Response::from_parts(head, body::full(mem::take(&mut pump.out)))
+        }
+        step => {
+            let (sender, body) = channel();
+            tokio::spawn(async move { sender.while_read(pump.run(step, ledger, &sender)).await });
+            Response::from_parts(head, body)
+        }
+    }
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> Refusal {
+    Refusal::new(ErrorType::Upstream, format!("The answer cannot be checked for tool calls: {cause}"))
+}
+
+enum Step {
+    More,
+    Done,
+}
+
+#[derive(PartialEq)]
+enum Input {
+    Open,
+    /// The upstream has ended, and the decoder may still hold some of it.
+    Ended,
+    /// The filter has been told.
+    Spent,
+}
+
+struct Pump {
+    source: FromUpstream,
+    decoder: Option<Decoder>,
+    filter: Box<dyn Filter>,
+    mode: Mode,
+    input: Input,
+    /// An observer that cannot follow any further only stops looking.
+    blind: bool,
+    out: Vec<u8>,
+    /// Takes an observer's output.
+    discard: Vec<u8>,
+    trailers: Option<HeaderMap>,
+    reservation: Reservation,
+    quiet: IdleTimer,
+    /// Only in a task of its own does a wake-up mean that other tasks have had their turn.
+    gathers: bool,
+}
+
+impl Pump {
+    fn new(
+        exchange: &Exchange,
+        source: FromUpstream,
+        decoder: Option<Decoder>,
+        filter: Box<dyn Filter>,
+        mode: Mode,
+    ) -> Self {
+        Self {
+            source,
+            decoder,
+            filter,
+            mode,
+            input: Input::Open,
+            blind: false,
+            out: Vec::new(),
+            discard: Vec::new(),
+            trailers: None,
+            reservation: exchange.daemon().budget.reserve(),
+            quiet: IdleTimer::new(exchange.settings.config.timeouts.keep_alive),
+            gathers: false,
+        }
+    }
+
+    async fn run(
+        mut self: Box<Self>,
+        mut step: Result<Step, Refusal>,
+        ledger: Ledger,
+        to: &Sender,
+    ) -> Result<(), Refusal> {
+        self.gathers = true;
+        while let Ok(Step::More) = step {
+            self.flush(to).await;
+            step = poll_fn(|cx| self.poll_output(cx)).await;
+        }
+        // The records come first, so that they exist by the time the client has its answer.
+        match &step {
+            Ok(_) => {
+                self.trailers.iter().for_each(|trailers| ledger.note_trailers(trailers));
+                ledger.complete();
+            }
+            Err(refusal) => {
+                ledger.refuse(refusal);
+                if self.mode == Mode::Rewrite {
+                    self.filter.fail(refusal, &mut self.out);
+                }
+            }
+        }
+        self.flush(to).await;
+        step?;
+        if let Some(trailers) = self.trailers.take() {
+            to.send(Frame::trailers(trailers)).await;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self, to: &Sender) {
+        if !self.out.is_empty() {
+            self.quiet.broken();
+            to.send(Frame::data(mem::take(&mut self.out).into())).await;
+        }
+    }
+
+    /// Ready when there is something to send, or the answer has ended.
+    fn poll_output(&mut self, cx: &mut Context<'_>) -> Poll<Result<Step, Refusal>> {
+        let mut worked = 0;
+        let filled = self.poll_fill(cx, &mut worked)?;
+        if let Poll::Ready(Step::Done) = filled {
+            return Poll::Ready(Ok(Step::Done));
+        }
+        if self.out.is_empty() && self.mode == Mode::Rewrite && self.filter.held() > 0 {
+            while self.quiet.poll_too_long(cx).is_ready() {
+                self.quiet.broken();
+                self.filter.keep_alive(&mut self.out);
+            }
+        }
+        // hyper hands over one chunk for each turn of its task. While they keep coming, one write takes them all.
+        let more_at_hand = filled.is_pending() && self.gathers && worked > 0 && (1..BATCH).contains(&self.out.len());
+        if more_at_hand || (filled.is_ready() && self.out.is_empty()) {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        if self.out.is_empty() { Poll::Pending } else { Poll::Ready(Ok(Step::More)) }
+    }
+
+    /// Works through the input that is at hand, up to a batch.
+    fn poll_fill(&mut self, cx: &mut Context<'_>, worked: &mut usize) -> Poll<Result<Step, Refusal>> {
+        loop {
+            let mut settled = Poll::Ready(());
+            self.with_filter(0, |filter, out| {
+                settled = filter.poll_settle(cx, out)?;
+                Ok(())
+            })?;
+            ready!(settled);
+            if self.input == Input::Spent {
+                return Poll::Ready(Ok(Step::Done));
+            }
+            // An observed body of known length looks whole with its last byte, and its records must come before that.
+            let is_last = self.input == Input::Ended || self.source.is_end_stream();
+            if *worked >= BATCH && !(is_last && self.decoder.is_none()) {
+                return Poll::Ready(Ok(Step::More));
+            }
+            let decoder = self.decoder.as_mut().filter(|_| !self.blind);
+            let decoded = match decoder.map_or(Ok(None), Decoder::next_piece) {
+                Ok(Some(piece)) => piece,
+                Ok(None) if self.input == Input::Ended => {
+                    self.input = Input::Spent;
+                    self.with_filter(0, |filter, out| {
+                        filter.end(out);
+                        Ok(())
+                    })?;
+                    continue;
+                }
+                Ok(None) => ready!(self.poll_source(cx))?.unwrap_or_default(),
+                Err(error) => {
+                    self.with_filter(0, |_, _| Err(unreadable(error)))?;
+                    continue;
+                }
+            };
+            *worked += decoded.len().max(1);
+            if !decoded.is_empty() {
+                self.with_filter(decoded.len(), |filter, out| filter.push(&decoded, out))?;
+            }
+        }
+    }
+
+    /// Takes one frame, and returns its data if that needs no decoding.
+    fn poll_source(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
+        let frame = if self.source.is_end_stream() { None } else { ready!(Pin::new(&mut self.source).poll_frame(cx)?) };
+        let decoder = self.decoder.as_mut().filter(|_| !self.blind);
+        match frame.map(Frame::into_data) {
+            Some(Ok(data)) => {
+                if self.mode == Mode::Observe {
+                    self.out.extend_from_slice(&data);
+                }
+                let Some(decoder) = decoder else { return Poll::Ready(Ok(Some(data))) };
+                decoder.push(data);
+            }
+            end => {
+                self.trailers = end.and_then(|frame| frame.err()?.into_trailers().ok());
+                self.input = Input::Ended;
+                decoder.into_iter().for_each(Decoder::end);
+            }
+        }
+        Poll::Ready(Ok(None))
+    }
+
+    fn with_filter(
+        &mut self,
+        new_bytes: usize,
+        work: impl FnOnce(&mut dyn Filter, &mut Vec<u8>) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        if self.blind {
+            return Ok(());
+        }
+        self.discard.clear();
+        let out = if self.mode == Mode::Rewrite { &mut self.out } else { &mut self.discard };
+        let done = limits::scan(self.filter.held() + new_bytes, || work(&mut *self.filter, out))
+            .and_then(|()| self.reservation.resize(self.filter.memory()));
+        self.blind = done.is_err() && self.mode == Mode::Observe;
+        if self.blind { Ok(()) } else { done }
+    }
+}

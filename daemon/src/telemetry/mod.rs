@@ -1,0 +1,4 @@
+//! What an operator sees of a running daemon.
+
+pub mod logging;
+pub mod metrics;
