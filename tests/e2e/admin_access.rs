@@ -1,10 +1,7 @@
-//! Who may administer: permission and scope on every route, and peer credentials on the socket.
+//! Who may administer: permission and scope on every route.
 
 use http::Request;
 use std::collections::BTreeSet;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use tokio::process::Command;
 use toolgate_tests::*;
 
 const NONE: Value = Value::Null;
@@ -157,40 +154,3 @@ async fn tunnels_and_uids_need_global_scope_on_any_route() {
     refused("POST", &format!("history/{with_tunnel}/rollback"), NONE).await;
 }
 
-/// The daemon gets users and groups of its own, in a private mount namespace.
-#[tokio::test]
-async fn the_socket_admits_by_user_and_group() {
-    if !Command::new("unshare").args(["--mount", "true"]).output().await.is_ok_and(|run| run.status.success()) {
-        return eprintln!("skipped: this needs root and a private mount namespace");
-    }
-    let mut gate = Toolgate::prepare("");
-    fs::set_permissions(gate.dir(), Permissions::from_mode(0o755)).unwrap();
-    fs::write(gate.dir().join("passwd"), "root:x:0:0::/:/bin/sh\nlisted:x:54001:54001::/:/bin/sh\n").unwrap();
-    fs::write(gate.dir().join("group"), "toolgate-admin:x:55001:listed\ntoolgate-read:x:55002:\n").unwrap();
-    let script = r#"mount --bind "$0/passwd" /etc/passwd && mount --bind "$0/group" /etc/group && exec "$@""#;
-    let dir = gate.dir().display().to_string();
-    gate.launch_under(&["unshare", "--mount", "sh", "-c", script, &dir]).await;
-
-    let ask = async |uid: &str, gid: &str, groups: &str, route: &str, options: &[&str]| {
-        let mut curl = Command::new("setpriv");
-        curl.args(["--reuid", uid, "--regid", gid, "--groups", groups, "curl", "-qsS", "--noproxy", "*"]);
-        curl.arg("--unix-socket").arg(gate.socket()).args(options).arg(format!("http://localhost{route}"));
-        Output::of(curl).await.json()
-    };
-    let me = async |uid, gid, groups| ask(uid, gid, groups, "/api/me", &[]).await;
-    let listed = json!({"actor": "user:listed", "permission": "config:write", "scope": null});
-    assert_eq!(me("54001", "54001", "1").await, listed);
-    assert_eq!(me("54002", "55001", "1").await["permission"], "config:write");
-    assert_eq!(me("54002", "54002", "1,55001,55002").await["permission"], "config:write");
-    assert_eq!(me("54002", "54002", "1,55002").await["permission"], "config:read");
-    let write = ask("54002", "54002", "55002", "/api/organizations", &["-d", r#"{"name": "a"}"#]).await;
-    assert!(write["error"].as_str().unwrap().contains("needs config:write"));
-
-    let token = Holder::new(&gate, "write", None).await.token;
-    let stranger = ask("54002", "54002", "1", "/api/me", &["-H", &format!("Authorization: Bearer {token}")]).await;
-    assert!(stranger["error"].as_str().unwrap().contains("add the user to the group toolgate-admin"));
-
-    gate.admin("POST", &format!("{ORG}/agents"), json!({"id": "a", "uid": 54001})).await.expect(400, "administrator");
-    gate.api("POST", &format!("{ORG}/agents"), json!({"id": "a", "uid": 54002})).await;
-    assert!(me("54002", "55001", "1").await["error"].as_str().unwrap().contains("cannot administer"));
-}

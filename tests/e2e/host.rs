@@ -2,21 +2,14 @@
 
 use nix::{
     sys::signal::kill,
-    unistd::{Pid, geteuid},
+    unistd::Pid,
 };
-use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
+use std::{fs, process::Stdio};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     process::{Child, ChildStdout, Command},
 };
 use toolgate_tests::*;
-
-/// Every promise of `run` holds in both.
-const MODES: [&[&str]; 2] = [&[], &["--confine"]];
-
-pub fn run_script(gate: &Toolgate, flags: &[&str], script: &str) -> Command {
-    gate.ctl_command(&[&["run"], flags, &["--", "sh", "-c", script]].concat())
-}
 
 /// A command that the test talks to. Dropping it kills the command.
 pub struct Running {
@@ -168,31 +161,13 @@ async fn run_warns_of_a_command_that_can_administer() {
     let warns = async |flags| Output::of(run_script(&gate, flags, "true")).await.stderr.contains("can administer");
     assert!(warns(&[]).await);
     assert!(!warns(&["--confine"]).await);
-    if geteuid().is_root() {
-        assert!(!warns(&["--user", "nobody"]).await);
-    } else {
-        Output::of(run_script(&gate, &["--user", "nobody"], "true")).await.fails(1, "only root");
-    }
 }
 
 #[tokio::test]
-async fn another_user_is_known_by_its_own_uid() {
-    if !geteuid().is_root() {
-        return eprintln!("skipped: only root can change users");
-    }
-    let (gate, server) = (Toolgate::start().await, Origin::mcp().await);
-    fs::set_permissions(gate.dir(), fs::Permissions::from_mode(0o700)).unwrap();
-    gate.ctl(&["agent", "add", "builder", "--uid", "54321"]).await.ok();
-    gate.add_agent("coder").await;
-    let call = format!("curl -sS -d '{}' {}", tool_call(1, "read", json!({})), server.url("/mcp"));
-    for mode in MODES {
-        let flags = [mode, &["--user", "54321"]].concat();
-        assert_eq!(Output::of(run_script(&gate, &flags, "id -u; id -G")).await.ok(), "54321\n54321\n");
-        Output::of(run_script(&gate, &flags, &call)).await.ok();
-        let as_another_agent = Output::of(run_script(&gate, &[&flags[..], &["--agent", "coder"]].concat(), &call));
-        as_another_agent.await.fails(56, "407");
-    }
-    assert!(gate.records("kind=call", 2).await.iter().all(|call| call["agent"] == "builder"));
+async fn only_root_may_name_another_user() {
+    let gate = Toolgate::start().await;
+    let not_root = ["unshare", "--user", "--map-user=54321"];
+    Output::of(ctl_under(&gate, &not_root, &["run", "--user", "nobody", "--", "true"])).await.fails(1, "only root");
 }
 
 fn finding<'a>(findings: &'a Value, check: &str) -> &'a Value {

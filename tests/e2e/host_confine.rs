@@ -1,66 +1,13 @@
 //! `run --confine`. Everything that a command tries to reach here is the test's own.
 
-use crate::host::{Running, run_script};
-use nix::unistd::geteuid;
-use std::{
-    fs,
-    os::unix::{fs::chown, net::UnixListener},
-};
-use tokio::process::Command;
+use crate::host::Running;
+use std::fs;
 use toolgate_tests::*;
-
-/// Each line that this prints is a gap.
-const LOOK_AROUND: &str = r#"
-    curl -s --noproxy '*' -o /dev/null "http://$METRICS/healthz" && echo a port on the host
-    [ "$(grep -c : /proc/net/dev)" = 1 ] || echo an interface
-    [ -S control.sock ] && echo the control socket
-    [ -S service.sock ] && echo the socket of a service
-    [ -n "$(find /run -type s)" ] && echo a socket under /run
-    [ "$(ls state)" = trust ] || echo the state
-    [ -s toolgate.toml ] && echo the config
-    grep -qx toolgated /proc/[0-9]*/comm && echo the process
-    grep ^Cap /proc/self/status | grep -v '0000000000000000$'
-    grep -q '^NoNewPrivs:.1' /proc/self/status || echo new privileges
-    grep -q BEGIN state/trust/bundle.pem || echo no bundle
-    touch "$SSL_CERT_FILE" 2>&- && echo a writable bundle
-    curl -fsS -o /dev/null "$ORIGIN" || echo no way through the proxy
-    echo kept > made-inside
-"#;
-
-async fn assert_confined(gate: &Toolgate, mut command: Command) {
-    let origin = Origin::fixed("text/plain", "hello").await;
-    let _service = UnixListener::bind(gate.dir().join("service.sock")).unwrap();
-    command.env("METRICS", &gate.status().metrics).env("ORIGIN", origin.url("/"));
-    assert_eq!(Output::of(command).await.ok(), "");
-    assert_eq!(fs::read_to_string(gate.dir().join("made-inside")).unwrap(), "kept\n");
-}
-
-/// `toolgatectl` behind a command that ends by executing its arguments.
-fn ctl_under(gate: &Toolgate, wrapper: &[&str], arguments: &[&str]) -> Command {
-    let mut command = Command::new(wrapper[0]);
-    command.args(&wrapper[1..]).arg(binary("toolgatectl")).args(arguments).current_dir(gate.dir());
-    command.env_clear().env("PATH", "/usr/bin:/bin").env("TOOLGATE_SOCKET", gate.socket());
-    command
-}
 
 #[tokio::test]
 async fn the_proxy_is_the_only_way_out_and_the_daemon_is_hidden() {
     let gate = Toolgate::start().await;
     assert_confined(&gate, run_script(&gate, &["--confine"], LOOK_AROUND)).await;
-}
-
-#[tokio::test]
-async fn the_daemons_own_unprivileged_user_is_confined_too() {
-    if !geteuid().is_root() {
-        return eprintln!("skipped: the other tests already run unprivileged");
-    }
-    let as_user = ["setpriv", "--reuid=54322", "--regid=54322", "--clear-groups"];
-    let mut gate = Toolgate::prepare("");
-    chown(gate.dir(), Some(54322), Some(54322)).unwrap();
-    gate.launch_under(&as_user).await;
-    gate.add_agent("coder").await;
-    let arguments = ["run", "--agent", "coder", "--confine", "--", "sh", "-c", LOOK_AROUND];
-    assert_confined(&gate, ctl_under(&gate, &as_user, &arguments)).await;
 }
 
 #[tokio::test]

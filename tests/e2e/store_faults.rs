@@ -1,11 +1,9 @@
-//! The store under crashes, a full disk, damage, load and churn.
+//! The store under crashes, damage, load and churn.
 
 use std::cell::Cell;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
-use std::process::Stdio;
-use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::process::Command;
 use toolgate_tests::*;
@@ -58,37 +56,6 @@ async fn every_acknowledged_change_survives_kill_9_and_none_is_half_there() {
         acknowledged = marks[0];
     }
     assert!(acknowledged > 0);
-}
-
-#[tokio::test]
-async fn a_full_disk_refuses_a_change_and_keeps_the_old_rules() {
-    // With `continue`, it is the store that refuses and not the audit trail.
-    let mut gate = Toolgate::prepare(r#"audit.on_full = "continue""#);
-    fs::create_dir(gate.state_dir()).unwrap();
-    // This process keeps the file system through restarts, and ends when its input is closed.
-    let mut keeper = Command::new("unshare");
-    keeper.args(["--mount", "sh", "-c", r#"mount -t tmpfs -o size=16m tmpfs "$0" && echo && exec cat"#]);
-    let mut keeper = keeper.arg(gate.state_dir()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let pid = keeper.id().unwrap().to_string();
-    if keeper.stdout.as_mut().unwrap().read_u8().await.is_err() {
-        return eprintln!("skipped: this needs root and a private mount namespace");
-    }
-    let inside = ["nsenter", "--mount", "--target", &pid];
-    gate.launch_under(&inside).await;
-    gate.deny("wipe").await;
-
-    let ballast = format!("/proc/{pid}/root{}/ballast", gate.state_dir().display());
-    assert_eq!(fs::write(&ballast, vec![1; 16 << 20]).unwrap_err().kind(), std::io::ErrorKind::StorageFull);
-    gate.admin("DELETE", &format!("{POLICIES}/no-wipe"), NONE).await.expect(503, "is full");
-    gate.admin("PUT", RULES, marked_rules(2_000, "big")).await.expect(503, "old rules still hold");
-    let server = Origin::mcp().await;
-    gate.client().post(&server.url("/mcp"), tool_call(1, "wipe", json!({}))).await.expect(200, "policy_denied");
-
-    fs::remove_file(ballast).unwrap();
-    gate.deny("later").await;
-    gate.kill().await;
-    gate.launch_under(&inside).await;
-    assert_eq!(policies(&gate, "name").await, ["no-later", "no-wipe"]);
 }
 
 async fn copy(from: &Path, to: &Path) {

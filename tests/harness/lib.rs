@@ -16,6 +16,7 @@
 
 mod client;
 mod daemon;
+mod launch;
 mod message;
 mod origin;
 mod raw;
@@ -23,6 +24,7 @@ mod tls;
 
 pub use client::{Client, Connection};
 pub use daemon::{Output, Toolgate, binary};
+pub use launch::{LOOK_AROUND, MODES, assert_confined, ctl_under, run_script};
 pub use message::{Body, Feed, Reply, Stream, drip, full, get, post, respond, tool_call};
 pub use nix::sys::signal::Signal;
 pub use origin::{Origin, Seen, Transport};

@@ -50,28 +50,6 @@ async fn rules_follow_the_agent_and_its_org_and_change_on_open_connections() {
 }
 
 #[tokio::test]
-async fn a_uid_names_its_agent_and_takes_no_other_agents_token() {
-    const USER: u32 = 61_234;
-    if !nix::unistd::geteuid().is_root() {
-        return eprintln!("skipped: only root can run a client as another user");
-    }
-    let (gate, origin) = (Toolgate::start().await, Origin::start(Transport::Plain, Origin::answer_mcp).await);
-    let own = gate.api("POST", &format!("{ORG}/agents"), json!({"id": "service", "uid": USER})).await["token"].take();
-    let other = gate.add_agent("other").await;
-    let curl = async |uid: u32, login: &str| {
-        let proxy = format!("http://{login}{}", gate.status().proxy);
-        let mut command = tokio::process::Command::new("curl");
-        command.args(["-qs", "--noproxy", "", "-x", &proxy, "-d", &call("read"), &origin.url("/mcp")]).uid(uid);
-        Output::of(command).await.ok()
-    };
-    assert!(curl(USER, "").await.contains("ran read"));
-    assert!(curl(USER, &format!("x:{}@", own.as_str().unwrap())).await.contains("ran read"));
-    assert!(curl(USER, &format!("x:{other}@")).await.contains("authentication_error"));
-    assert!(curl(USER + 1, "").await.contains("authentication_error"));
-    gate.records("kind=call&agent=service", 2).await;
-}
-
-#[tokio::test]
 async fn freezing_rotating_and_removing_cut_only_that_agents_connections() {
     let (gate, mut origin) = (Toolgate::start().await, Origin::dripping(Transport::H2, SSE).await);
     let pinned = RawOrigin::start().await;

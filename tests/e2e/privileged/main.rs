@@ -1,0 +1,47 @@
+//! The end-to-end tests that need root. Without it they are reported as ignored.
+//!
+//! They have their own harness because Rust's decides at build time what to ignore, and one build may be run by
+//! several users.
+#![cfg(test)]
+
+mod mounts;
+mod users;
+
+use libtest_mimic::{Arguments, Trial};
+use std::process::{Command, ExitCode};
+
+/// What a test needs, and whether this process has it.
+struct Need {
+    name: &'static str,
+    is_met: bool,
+}
+
+impl Need {
+    fn trial<F: Future<Output = ()> + 'static>(&self, name: &str, test: fn() -> F) -> Trial {
+        let run = move || {
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(test());
+            Ok(())
+        };
+        Trial::test(name, run).with_kind(self.name).with_ignored_flag(!self.is_met)
+    }
+}
+
+macro_rules! trials {
+    ($($need:ident: $test:path,)*) => { vec![$($need.trial(stringify!($test), $test)),*] };
+}
+
+fn main() -> ExitCode {
+    let root = Need { name: "needs root", is_met: nix::unistd::geteuid().is_root() };
+    // Root in a container often may not.
+    let may_mount = Command::new("unshare").args(["--mount", "true"]).output().is_ok_and(|run| run.status.success());
+    let mount = Need { name: "needs root and mounts", is_met: root.is_met && may_mount };
+    let trials = trials![
+        root: users::a_uid_names_its_agent_and_takes_no_other_agents_token,
+        root: users::another_user_is_known_by_its_own_uid,
+        root: users::run_does_not_warn_of_a_user_who_cannot_administer,
+        root: users::the_daemons_own_unprivileged_user_is_confined_too,
+        mount: mounts::the_socket_admits_by_user_and_group,
+        mount: mounts::a_full_disk_refuses_a_change_and_keeps_the_old_rules,
+    ];
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
