@@ -153,4 +153,3 @@ async fn tunnels_and_uids_need_global_scope_on_any_route() {
     gate.api("DELETE", &format!("{ORG}/host-rules/t"), NONE).await;
     refused("POST", &format!("history/{with_tunnel}/rollback"), NONE).await;
 }
-

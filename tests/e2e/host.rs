@@ -1,9 +1,6 @@
 //! `env`, `run` and `doctor`.
 
-use nix::{
-    sys::signal::kill,
-    unistd::Pid,
-};
+use nix::{sys::signal::kill, unistd::Pid};
 use std::{fs, process::Stdio};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},

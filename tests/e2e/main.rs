@@ -4,9 +4,11 @@
 mod admin_access;
 mod admin_agents;
 mod admin_api;
+mod agent_removal;
 mod host;
 mod host_confine;
 mod proxy;
 mod rollout;
 mod store_faults;
+mod surfaces;
 mod tools;

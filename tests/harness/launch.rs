@@ -45,4 +45,3 @@ pub fn ctl_under(gate: &Toolgate, wrapper: &[&str], arguments: &[&str]) -> Comma
     command.env_clear().env("PATH", "/usr/bin:/bin").env("TOOLGATE_SOCKET", gate.socket());
     command
 }
-

@@ -71,4 +71,3 @@ pub async fn a_full_disk_refuses_a_change_and_keeps_the_old_rules() {
     let kept = gate.api("GET", &format!("{ORG}/tool-policies"), Value::Null).await;
     assert_eq!(kept.as_array().unwrap().iter().map(|row| &row["name"]).collect::<Vec<_>>(), ["no-later", "no-wipe"]);
 }
-

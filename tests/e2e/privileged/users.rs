@@ -13,7 +13,9 @@ pub async fn a_uid_names_its_agent_and_takes_no_other_agents_token() {
     let curl = async |uid: u32, login: &str| {
         let proxy = format!("http://{login}{}", gate.status().proxy);
         let mut command = Command::new("curl");
-        command.args(["-qs", "--noproxy", "", "-x", &proxy, "-d", &tool_call(1, "read", json!({})), &origin.url("/mcp")]).uid(uid);
+        command
+            .args(["-qs", "--noproxy", "", "-x", &proxy, "-d", &tool_call(1, "read", json!({})), &origin.url("/mcp")])
+            .uid(uid);
         Output::of(command).await.ok()
     };
     assert!(curl(USER, "").await.contains("ran read"));
@@ -54,4 +56,3 @@ pub async fn the_daemons_own_unprivileged_user_is_confined_too() {
     let arguments = ["run", "--agent", "coder", "--confine", "--", "sh", "-c", LOOK_AROUND];
     assert_confined(&gate, ctl_under(&gate, &as_user, &arguments)).await;
 }
-

@@ -70,7 +70,7 @@ pub fn last_chunks() -> String {
 }
 
 /// The JSON of each event that has some.
-fn events(stream: &str) -> Vec<Value> {
+pub fn events(stream: &str) -> Vec<Value> {
     stream.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok()).collect()
 }
 
