@@ -4,65 +4,27 @@ use crate::control::error_reply;
 use axum::response::{Html, IntoResponse, Response};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
+use include_dir::{Dir, include_dir};
 
 pub const LINK_REFUSED: Html<&str> = Html(include_str!("assets/refused.html"));
 
-macro_rules! embed {
-    ($($path:literal,)+) => { &[$(($path, include_str!(concat!("assets/", $path)))),+] };
-}
-
-const FILES: &[(&str, &str)] = embed![
-    "api.js",
-    "app.js",
-    "css/content.css",
-    "css/controls.css",
-    "css/layout.css",
-    "css/pages.css",
-    "css/theme.css",
-    "icon.svg",
-    "json.js",
-    "main.js",
-    "pages/activity.js",
-    "pages/agents.js",
-    "pages/approvals.js",
-    "pages/blocking-rule.js",
-    "pages/blocking-test.js",
-    "pages/blocking.js",
-    "pages/explain.js",
-    "pages/overview.js",
-    "pages/policy.js",
-    "pages/presets.js",
-    "pages/record.js",
-    "pages/registries.js",
-    "pages/rule-dialogs.js",
-    "session.js",
-    "shell.js",
-    "sign-in.js",
-    "theme.js",
-    "ui/chart.js",
-    "ui/dialog.js",
-    "ui/dom.js",
-    "ui/form.js",
-    "ui/format.js",
-    "ui/icons.js",
-    "ui/parts.js",
-    "ui/poll.js",
-    "ui/table.js",
-];
+static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/console/assets");
 
 /// The console's one page. `session_key` is empty except in the answer to a login link.
 pub fn page(session_key: &str) -> Html<String> {
     Html(include_str!("assets/index.html").replace("{session-key}", session_key))
 }
 
+/// The pages are left out: each has its own route.
 pub fn file(path: &str) -> Response {
-    let Some((_, content)) = FILES.iter().find(|(name, _)| *name == path) else {
-        return error_reply(StatusCode::NOT_FOUND, "the console has no such file");
-    };
     let content_type = match path.rsplit('.').next() {
-        Some("css") => "text/css; charset=utf-8",
-        Some("svg") => "image/svg+xml",
-        _ => "text/javascript; charset=utf-8",
+        Some("css") => Some("text/css; charset=utf-8"),
+        Some("js") => Some("text/javascript; charset=utf-8"),
+        Some("svg") => Some("image/svg+xml"),
+        _ => None,
     };
-    ([(CONTENT_TYPE, content_type)], *content).into_response()
+    match content_type.zip(FILES.get_file(path)) {
+        Some((content_type, file)) => ([(CONTENT_TYPE, content_type)], file.contents()).into_response(),
+        None => error_reply(StatusCode::NOT_FOUND, "the console has no such file"),
+    }
 }
