@@ -11,7 +11,7 @@ use toolgate_api::{
 };
 use toolgate_policy::Rulebook;
 
-/// Each section, and what a difference calls one of its entries.
+/// Each section that a file empties by leaving it out, and what a difference calls one of its entries.
 const SECTIONS: [(&str, &str); 4] =
     [("policies", "policy"), ("hosts", "host"), ("servers", "server"), ("peers", "peer")];
 

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{gate::AnswerError, state::Error};
 use serde_json::json;
-use toolgate_api::{Approve, Difference, Event, RecordKind, Reject};
+use toolgate_api::{Approve, Difference, Reject};
 
 pub async fn list(caller: OrgReader) -> Result {
     off_runtime(move || ok(caller.daemon.gate.approvals.list(&caller.name))).await
@@ -28,15 +28,8 @@ pub async fn list_standing(caller: OrgReader) -> Result {
 pub async fn revoke(caller: OrgWriter, Name(id): Name) -> Result {
     let unknown = || Error::NotFound(format!("no approval {id:?} stands: it has ended, or was for one call"));
     let revoked = caller.daemon.gate.approvals.revoke(&caller.name, &id).ok_or_else(unknown)?;
-    caller.daemon.audit.record(Event {
-        kind: RecordKind::Change,
-        org: Some(caller.name.clone()),
-        revision: caller.daemon.state.snapshot().revision,
-        actor: Some(caller.admin.actor.clone()),
-        operation: Some("approval.revoke".into()),
-        changes: vec![Difference { kind: "approval".into(), name: id, before: Some(json!(revoked)), after: None }],
-        ..Event::default()
-    });
+    let change = Difference { kind: "approval".into(), name: id, before: Some(json!(revoked)), after: None };
+    caller.daemon.state.record(&caller.admin.actor, "approval.revoke", Some(caller.name.clone()), vec![change]);
     no_content()
 }
 

@@ -1,29 +1,16 @@
-//! Tool policies, presets and `explain`.
+//! Changing a tool policy, presets and `explain`.
 
 use super::{
     access::{OrgReader, OrgWriter},
     extract::{Body, Name},
-    reply::{Result, created, no_content, off_runtime, ok},
+    reply::{Result, no_content, off_runtime, ok},
 };
-use crate::state::Error;
+use crate::state::{Error, Policies, RuleKind};
 use toolgate_api::{ANONYMOUS_AGENT, Explanation, Policy, PolicyPatch, Preset, PresetApplied, Question};
 use toolgate_policy::{check_policy, presets};
 
-pub async fn list(caller: OrgReader) -> Result {
-    off_runtime(move || ok(caller.org.records.policies.values().collect::<Vec<_>>())).await
-}
-
-pub async fn show(caller: OrgReader, Name(name): Name) -> Result {
-    ok(caller.org.records.policies.find(&name)?)
-}
-
-pub async fn add(caller: OrgWriter, Body(policy): Body<Policy>) -> Result {
-    check_policy(&policy)?;
-    created(caller.change("policy.add", move |org| org.policies.add_row(&policy.name.clone(), policy)).await?.0)
-}
-
 pub async fn update(caller: OrgWriter, Name(name): Name, Body(patch): Body<PolicyPatch>) -> Result {
-    let updated = caller.change("policy.set", move |org| {
+    let updated = caller.change(Policies::SET, move |org| {
         let old = org.policies.find(&name)?.value.clone();
         let policy = Policy {
             name: old.name,
@@ -39,11 +26,6 @@ pub async fn update(caller: OrgWriter, Name(name): Name, Body(patch): Body<Polic
         org.policies.put_row(&name, policy)
     });
     ok(updated.await?.0)
-}
-
-pub async fn remove(caller: OrgWriter, Name(name): Name) -> Result {
-    caller.change("policy.remove", move |org| org.policies.remove(&name)).await?;
-    no_content()
 }
 
 pub async fn list_presets(_: OrgReader) -> Result {

@@ -2,21 +2,32 @@
 
 use super::{
     access::AnyAdmin,
-    admin_tokens, agents, approvals, guard, hosts, orgs, policies,
-    registry::{self, Peers, Registry, Servers},
+    admin_tokens, agents, approvals, guard, orgs, policies, registry,
     reply::{Result, off_runtime, ok},
-    rollout, status,
+    rollout,
+    rules::{self, Resource},
+    status,
     table::{self, Route, delete, get, patch, post, put},
     tokens, trail,
 };
+use crate::state::{Hosts, Peers, Policies, Registered, RuleKind, Servers};
 use http::StatusCode;
 use toolgate_api::*;
 
 const GONE: StatusCode = StatusCode::NO_CONTENT;
 
 pub fn all() -> Vec<Route> {
-    let registries = [registry::<Servers>("ORG/servers", "MCP server"), registry::<Peers>("ORG/peers", "A2A peer")];
-    [deployment(), agents(), rules(), rollout()].into_iter().chain(registries).flatten().collect()
+    let groups = [
+        deployment(),
+        agents(),
+        kind::<Policies, _>("ORG/tool-policies", "policies", "a policy"),
+        policies(),
+        kind::<Hosts, _>("ORG/host-rules", "host rules", "a host rule"),
+        registry::<Servers>("ORG/servers", "MCP server"),
+        registry::<Peers>("ORG/peers", "A2A peer"),
+        rollout(),
+    ];
+    groups.into_iter().flatten().collect()
 }
 
 async fn openapi(_: AnyAdmin) -> Result {
@@ -71,38 +82,35 @@ fn agents() -> Vec<Route> {
     ]
 }
 
-fn rules() -> Vec<Route> {
+/// The routes that every kind of rule has.
+fn kind<K: RuleKind<Rule = R>, R: Resource>(all: &str, plural: &str, singular: &str) -> Vec<Route> {
+    let one = &format!("{all}/{{name}}");
     vec![
-        get("ORG/tool-policies", policies::list, "List policies").lists::<Row<Policy>>(),
-        post("ORG/tool-policies", policies::add, "Add a policy").takes::<Policy>().creates::<Row<Policy>>(),
-        get("ORG/tool-policies/{name}", policies::show, "Show a policy").gives::<Row<Policy>>(),
+        get(all, rules::list::<K>, &format!("List {plural}")).defines::<R::View>().lists::<Row<R::View>>(),
+        post(all, rules::add::<K, R>, &format!("Add {singular}")).takes::<R::New>().creates::<Row<R::View>>(),
+        get(one, rules::show::<K>, &format!("Show {singular}")).gives::<Row<R::View>>(),
+        delete(one, rules::remove::<K>, &format!("Remove {singular}")).empty(GONE),
+    ]
+}
+
+fn policies() -> Vec<Route> {
+    vec![
         patch("ORG/tool-policies/{name}", policies::update, "Change a policy")
             .takes::<PolicyPatch>()
             .gives::<Row<Policy>>(),
-        delete("ORG/tool-policies/{name}", policies::remove, "Remove a policy").empty(GONE),
         get("ORG/tool-policies/presets", policies::list_presets, "List presets").lists::<Preset>(),
         post("ORG/tool-policies/presets/{preset}", policies::apply_preset, "Add a preset's policies")
             .gives::<PresetApplied>(),
         delete("ORG/tool-policies/presets/{preset}", policies::remove_preset, "Remove a preset's policies").empty(GONE),
         post("ORG/explain", policies::explain, "Explain a call's verdict").takes::<Question>().gives::<Explanation>(),
-        get("ORG/host-rules", hosts::list, "List host rules").lists::<Row<HostRule>>(),
-        post("ORG/host-rules", hosts::add, "Add a host rule").takes::<HostRule>().creates::<Row<HostRule>>(),
-        get("ORG/host-rules/{name}", hosts::show, "Show a host rule").gives::<Row<HostRule>>(),
-        delete("ORG/host-rules/{name}", hosts::remove, "Remove a host rule").empty(GONE),
     ]
 }
 
-fn registry<R: Registry>(all: &str, noun: &str) -> Vec<Route> {
-    let one = &format!("{all}/{{name}}");
-    vec![
-        get(all, registry::list::<R>, &format!("List {noun}s")).defines::<EndpointView>().lists::<Row<EndpointView>>(),
-        post(all, registry::add::<R>, &format!("Add an {noun}")).takes::<NewEndpoint>().creates::<Row<EndpointView>>(),
-        get(one, registry::show::<R>, &format!("Show an {noun}")).gives::<Row<EndpointView>>(),
-        patch(one, registry::update::<R>, &format!("Change an {noun}"))
-            .takes::<EndpointPatch>()
-            .gives::<Row<EndpointView>>(),
-        delete(one, registry::remove::<R>, &format!("Remove an {noun}")).empty(GONE),
-    ]
+fn registry<K: RuleKind<Rule = Registered>>(all: &str, noun: &str) -> Vec<Route> {
+    let change = patch(&format!("{all}/{{name}}"), registry::update::<K>, &format!("Change an {noun}"));
+    let mut routes = kind::<K, _>(all, &format!("{noun}s"), &format!("an {noun}"));
+    routes.push(change.takes::<EndpointPatch>().gives::<Row<EndpointView>>());
+    routes
 }
 
 fn rollout() -> Vec<Route> {

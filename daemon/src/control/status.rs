@@ -9,7 +9,7 @@ use crate::state::Error;
 use jiff::Timestamp;
 use serde_json::json;
 use std::time::Duration;
-use toolgate_api::{Difference, Event, RecordKind, RotateCa, Status};
+use toolgate_api::{Difference, RotateCa, Status};
 
 const DAY: u64 = 24 * 60 * 60;
 const DEFAULT_OVERLAP: u64 = 7 * DAY;
@@ -70,14 +70,8 @@ pub async fn rotate_ca(caller: GlobalWriter, Body(how): Body<RotateCa>) -> Resul
             if before.external { Error::Conflict(format!("{error:#}")) } else { Error::unavailable(error) }
         })?;
         let (was, is) = (Some(json!(before)), Some(json!(after)));
-        caller.daemon.audit.record(Event {
-            kind: RecordKind::Change,
-            revision: caller.snapshot.revision,
-            actor: Some(caller.admin.actor.clone()),
-            operation: Some("ca.rotate".into()),
-            changes: vec![Difference { kind: "ca".into(), name: "ca".into(), before: was, after: is }],
-            ..Event::default()
-        });
+        let change = Difference { kind: "ca".into(), name: "ca".into(), before: was, after: is };
+        caller.daemon.state.record(&caller.admin.actor, "ca.rotate", None, vec![change]);
         Ok(after)
     });
     let info = rotated.await?;

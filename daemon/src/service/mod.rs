@@ -153,13 +153,7 @@ async fn reload(daemon: &Arc<Daemon>) {
             log::warn!("{key} has changed, which takes a restart");
         }
         daemon.apply(settings(config, &daemon.ca, &daemon.addresses)?);
-        daemon.audit.record(toolgate_api::Event {
-            kind: toolgate_api::RecordKind::Change,
-            actor: Some("signal:SIGHUP".into()),
-            operation: Some("config.reload".into()),
-            revision: daemon.state.snapshot().revision,
-            ..Default::default()
-        });
+        daemon.state.record("signal:SIGHUP", "config.reload", None, Vec::new());
         Ok(())
     });
     let (level, status) = match reloaded.await.map_err(Into::into).flatten() {

@@ -1,13 +1,16 @@
 //! What an edit did to the records: the writes that store it, how it is shown, and who may do it.
 
-use super::records::{
-    ADMIN_TOKEN, AGENT_WAS_ADDED_KEY, AdminTokenRecord, GUARD_KEY, ORG, OrgRecords, Records, Registered, TokenRecord,
+use super::{
+    Error,
+    kinds::OrgRecords,
+    records::{ADMIN_TOKEN, AGENT_WAS_ADDED_KEY, AdminTokenRecord, GUARD_KEY, ORG, Records, TokenRecord},
+    store::Batch,
+    table::Table,
 };
-use super::{Error, store::Batch, table::Table};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
-use toolgate_api::{Admin, Agent, Difference, HostAction, HostRule, Permission, Policy, Row};
+use toolgate_api::{Admin, Agent, Credential, Difference, Permission};
 
 #[derive(Default)]
 pub(super) struct Delta {
@@ -68,16 +71,10 @@ impl Delta {
         }
 
         let empty = OrgRecords::new(Timestamp::UNIX_EPOCH);
-        let (old, new) = (before.unwrap_or(&empty), after.unwrap_or(&empty));
-        self.compare_in(name, &old.agents, &new.agents)?;
-        self.compare_in(name, &old.tokens, &new.tokens)?;
-        self.compare_in(name, &old.policies, &new.policies)?;
-        self.compare_in(name, &old.hosts, &new.hosts)?;
-        self.compare_in(name, &old.servers, &new.servers)?;
-        self.compare_in(name, &old.peers, &new.peers)
+        before.unwrap_or(&empty).compare(after.unwrap_or(&empty), name, self)
     }
 
-    fn compare_in<T: Entry>(&mut self, org: &str, old: &Table<T>, new: &Table<T>) -> serde_json::Result<()> {
+    pub fn compare_in<T: Entry>(&mut self, org: &str, old: &Table<T>, new: &Table<T>) -> serde_json::Result<()> {
         self.compare(&format!("{}/{org}", new.kind.key), old, new)
     }
 
@@ -86,7 +83,9 @@ impl Delta {
         for (name, before, after) in old.touched(new).into_iter().filter(|(_, before, after)| before != after) {
             self.write(format!("{prefix}/{name}"), after)?;
             self.show(kind.key, name, before.map(T::shown), after.map(T::shown));
-            if let Some((was, is)) = T::credential_change(before, after) {
+            let [was, is] = [before, after].map(|entry| entry.and_then(T::credential));
+            if was != is {
+                let (was, is) = (was.and(Some("set")), is.and(Some(if was.is_some() { "replaced" } else { "set" })));
                 self.show("credential", &format!("{}:{name}", kind.key), was.map(Value::from), is.map(Value::from));
             }
             if let Some(what) = T::reaches_past_org(before, after) {
@@ -111,14 +110,12 @@ impl Delta {
     }
 }
 
-/// Words that stand for a credential before and after a change.
-type CredentialChange = (Option<&'static str>, Option<&'static str>);
-
-trait Entry: Serialize + PartialEq {
+pub(super) trait Entry: Serialize + PartialEq {
     /// What the audit trail and the history hold of it.
     fn shown(&self) -> Value;
 
-    fn credential_change(_before: Option<&Self>, _after: Option<&Self>) -> Option<CredentialChange> {
+    /// Only that it was set, replaced or removed is shown.
+    fn credential(&self) -> Option<&Credential> {
         None
     }
 
@@ -152,33 +149,6 @@ impl Entry for AdminTokenRecord {
 
     fn reaches_past_org(_: Option<&Self>, _: Option<&Self>) -> Option<&'static str> {
         Some("admin token")
-    }
-}
-
-impl Entry for Row<Policy> {
-    fn shown(&self) -> Value {
-        json!(self.value)
-    }
-}
-
-impl Entry for Row<HostRule> {
-    fn shown(&self) -> Value {
-        json!(self.value)
-    }
-
-    fn reaches_past_org(before: Option<&Self>, after: Option<&Self>) -> Option<&'static str> {
-        before.iter().chain(&after).any(|row| row.value.action == HostAction::Tunnel).then_some("tunnel rule")
-    }
-}
-
-impl Entry for Row<Registered> {
-    fn shown(&self) -> Value {
-        json!(self.value.endpoint)
-    }
-
-    fn credential_change(before: Option<&Self>, after: Option<&Self>) -> Option<CredentialChange> {
-        let [was, is] = [before, after].map(|row| row.and_then(|row| row.value.credential.as_ref()));
-        (was != is).then(|| (was.and(Some("set")), is.and(Some(if was.is_some() { "replaced" } else { "set" }))))
     }
 }
 

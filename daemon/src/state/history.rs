@@ -1,12 +1,15 @@
 //! Each org's recent changes to its rules. They stay on disk; only their numbers and sizes are in memory.
 
-use super::Error;
-use super::records::{HOST, ORG, PEER, POLICY, SERVER};
-use super::store::{Batch, Store, Stored};
+use super::{
+    Error,
+    kinds::{OrgRecords, check_known, is_rule},
+    records::ORG,
+    store::{Batch, Store, Stored, parse_exactly},
+};
 use anyhow::Context;
-use serde::de::DeserializeOwned;
-use std::collections::{BTreeMap, HashMap, VecDeque};
-use toolgate_api::{Difference, Revision, RulesFile};
+use serde_json::value::RawValue;
+use std::collections::{HashMap, VecDeque};
+use toolgate_api::{Difference, Revision};
 
 pub(super) const PREFIX: &str = "history/";
 // For each org. The last two revisions are kept at any size, so that the last change can be taken back.
@@ -22,7 +25,8 @@ pub(super) struct History(HashMap<String, Kept>);
 impl History {
     pub fn load(&mut self, key: &str, value: &Stored) -> anyhow::Result<()> {
         let (org, revision) = key.strip_prefix(PREFIX).and_then(|key| key.split_once('/')).context("a bad key")?;
-        self.0.entry(org.into()).or_default().push_back((revision.parse()?, value.size()));
+        check(value.json()?)?;
+        self.0.entry(org.into()).or_default().push_back((revision.parse()?, value.0.len()));
         Ok(())
     }
 
@@ -34,7 +38,7 @@ impl History {
             return Ok(kept);
         }
 
-        revision.changes.retain(|change| [POLICY.key, HOST.key, SERVER.key, PEER.key].contains(&change.kind.as_str()));
+        revision.changes.retain(|change| is_rule(&change.kind));
         // A new org starts with an empty revision, so that its first change can be taken back too.
         if !revision.changes.is_empty() || kept.is_empty() {
             kept.push_back((revision.revision, batch.put(key(org, revision.revision), &revision)?));
@@ -58,6 +62,18 @@ impl History {
     }
 }
 
+/// Checks that this version knows all of a revision. One change at a time, since a revision may hold many megabytes.
+fn check(revision: &str) -> anyhow::Result<()> {
+    let mut fields: HashMap<String, &RawValue> = serde_json::from_str(revision)?;
+    let changes = fields.insert("changes".into(), serde_json::from_str("[]")?).context("it lists no changes")?;
+    parse_exactly::<Revision>(&serde_json::to_value(fields)?)?;
+    for change in serde_json::from_str::<Vec<&RawValue>>(changes.get())? {
+        let Difference { kind, before, after, .. } = parse_exactly(&serde_json::to_value(change)?)?;
+        before.iter().chain(&after).try_for_each(|rule| check_known(&kind, rule))?;
+    }
+    Ok(())
+}
+
 fn key(org: &str, revision: u64) -> String {
     format!("{PREFIX}{org}/{revision:020}")
 }
@@ -65,42 +81,22 @@ fn key(org: &str, revision: u64) -> String {
 /// Newest first.
 pub(super) fn read(store: &mut Store, org: &str) -> Result<Vec<Revision>, Error> {
     let mut revisions = Vec::new();
-    let read = store.scan(&format!("{PREFIX}{org}/"), |_, value| value.parse().map(|parsed| revisions.push(parsed)));
+    let read = store.scan(&format!("{PREFIX}{org}/"), |_, value| {
+        revisions.push(serde_json::from_str(value.json()?)?);
+        Ok(())
+    });
     read.map_err(Error::unavailable)?;
     revisions.reverse();
     Ok(revisions)
 }
 
-/// The org's rules as they stood at revision `target`, found by undoing every later change to `rules`.
-pub(super) fn rewind(store: &mut Store, org: &str, rules: RulesFile, target: u64) -> Result<RulesFile, Error> {
+/// Makes the org's rules what they were at revision `target`, by undoing every later change.
+pub(super) fn rewind(store: &mut Store, org: &str, records: &mut OrgRecords, target: u64) -> Result<(), Error> {
     let revisions = read(store, org)?;
     if target > store.revision() || revisions.last().is_none_or(|oldest| target < oldest.revision) {
         let text = format!("revision {target} is not in the history of {org:?}. `toolgatectl history` lists it");
         return Err(Error::NotFound(text));
     }
     let later = revisions.iter().take_while(|revision| revision.revision > target);
-    let later: Vec<_> = later.flat_map(|revision| &revision.changes).collect();
-    Ok(RulesFile {
-        policies: undo(rules.policies, |rule| &rule.name, POLICY.key, &later)?,
-        hosts: undo(rules.hosts, |rule| &rule.name, HOST.key, &later)?,
-        servers: undo(rules.servers, |server| &server.name, SERVER.key, &later)?,
-        peers: undo(rules.peers, |peer| &peer.name, PEER.key, &later)?,
-        ..RulesFile::default()
-    })
-}
-
-fn undo<T: DeserializeOwned>(
-    entries: Vec<T>,
-    name: fn(&T) -> &String,
-    kind: &str,
-    newest_first: &[&Difference],
-) -> Result<Vec<T>, Error> {
-    let mut entries: BTreeMap<_, _> = entries.into_iter().map(|entry| (name(&entry).clone(), entry)).collect();
-    for change in newest_first.iter().filter(|change| change.kind == kind) {
-        match &change.before {
-            Some(before) => entries.insert(change.name.clone(), T::deserialize(before).map_err(Error::unavailable)?),
-            None => entries.remove(&change.name),
-        };
-    }
-    Ok(entries.into_values().collect())
+    records.undo(&later.flat_map(|revision| &revision.changes).collect::<Vec<_>>())
 }

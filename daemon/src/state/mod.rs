@@ -3,8 +3,10 @@
 mod delta;
 mod error;
 mod history;
+mod kinds;
 mod leases;
 mod records;
+mod rule;
 mod snapshot;
 mod store;
 mod table;
@@ -13,9 +15,10 @@ mod tests;
 pub mod token;
 
 pub use error::Error;
-pub use records::{AdminTokenRecord, OrgRecords, Records, Registered, TokenRecord};
+pub use kinds::{Hosts, OrgRecords, Peers, Policies, RuleKind, Servers};
+pub use records::{AdminTokenRecord, Records, Registered, TokenRecord};
+pub use rule::Rule;
 pub use snapshot::{OrgSnapshot, Snapshot};
-pub use table::Table;
 
 use crate::{audit::Audit, state::store::Store};
 use anyhow::Context;
@@ -58,10 +61,7 @@ impl State {
     pub fn open(state_dir: &Path, audit: Audit) -> anyhow::Result<Self> {
         let mut store = Store::open(state_dir)?;
         let (mut records, mut history) = (Records::empty(), History::default());
-        store.scan("", |key, value| match key.starts_with(history::PREFIX) {
-            true => history.load(key, &value),
-            false => records.load(key, &value),
-        })?;
+        store.scan("", |key, value| load(&mut records, &mut history, key, &value))?;
         let snapshot = Snapshot::compile(store.revision(), records, None).context("the stored rules do not compile")?;
         let revision = watch::Sender::new(snapshot.revision);
         let published = Arc::new(Published { snapshot: ArcSwap::from_pointee(snapshot), revision });
@@ -96,11 +96,15 @@ impl State {
         self.write(admin, operation, |records, _| edit(records)).await
     }
 
+    /// Audits a change to something that is not stored here, such as the CA.
+    pub fn record(&self, actor: &str, operation: &str, org: Option<String>, changes: Vec<Difference>) {
+        self.audit.record(change_event(self.snapshot().revision, actor, operation, org, changes));
+    }
+
     /// Makes an org's rules what they were at `revision`, as a new change.
     pub async fn rollback(&self, admin: Admin, org: String, revision: u64) -> Result<Applied, Error> {
         let rewind = move |records: &mut Records, store: &mut Store| {
-            let current = records.orgs.edit(&org)?;
-            current.set_rules(history::rewind(store, &org, current.rules(), revision)?)
+            history::rewind(store, &org, records.orgs.edit(&org)?, revision)
         };
         self.write(admin, "rules.rollback", rewind).await.map(|((), applied)| applied)
     }
@@ -135,6 +139,10 @@ impl State {
     }
 }
 
+fn load(records: &mut Records, history: &mut History, key: &str, value: &store::Stored) -> anyhow::Result<()> {
+    if key.starts_with(history::PREFIX) { history.load(key, value) } else { records.load(key, value) }
+}
+
 /// What it would change to go from `old` to `new`.
 pub fn differences(old: &Records, new: &Records) -> Result<Vec<Difference>, Error> {
     Ok(Delta::between(old, new).map_err(Error::unavailable)?.changes)
@@ -154,12 +162,11 @@ impl Writer {
         self.audit.admit().map_err(unsaved)?;
 
         let Delta { batch, changes, org, .. } = &mut delta;
-        let (actor, operation) = (admin.actor.clone(), operation.to_owned());
         let entry = Revision {
             revision,
             time: Timestamp::now(),
-            actor: actor.clone(),
-            operation: operation.clone(),
+            actor: admin.actor.clone(),
+            operation: operation.into(),
             changes: changes.clone(),
         };
         let kept = org.as_ref().map(|org| self.history.stage(org, entry, batch)).transpose().map_err(unsaved)?;
@@ -170,17 +177,15 @@ impl Writer {
 
         self.published.snapshot.store(Arc::new(snapshot));
         self.published.revision.send_replace(revision);
-        self.audit.record(Event {
-            kind: RecordKind::Change,
-            org: delta.org,
-            revision,
-            actor: Some(actor),
-            operation: Some(operation),
-            changes: delta::without_queries(delta.changes.clone()),
-            ..Event::default()
-        });
+        let changes = delta::without_queries(delta.changes.clone());
+        self.audit.record(change_event(revision, &admin.actor, operation, delta.org, changes));
         Ok(Applied { revision, changes: delta.changes })
     }
+}
+
+fn change_event(revision: u64, actor: &str, operation: &str, org: Option<String>, changes: Vec<Difference>) -> Event {
+    let (actor, operation) = (Some(actor.into()), Some(operation.into()));
+    Event { kind: RecordKind::Change, org, revision, actor, operation, changes, ..Event::default() }
 }
 
 fn unsaved(cause: impl std::fmt::Display) -> Error {

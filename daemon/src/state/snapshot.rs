@@ -1,6 +1,7 @@
 //! The records at one revision, compiled and indexed for the request path.
 
-use super::records::{ORG, OrgRecords, Records, Registered};
+use super::kinds::OrgRecords;
+use super::records::{ORG, Records, Registered};
 use super::{Error, table, token::TokenHash};
 use jiff::Timestamp;
 use std::{collections::HashMap, sync::Arc};

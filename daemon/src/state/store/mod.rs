@@ -5,13 +5,19 @@
 //! commits a batch. A store that is one batch ahead of its seal is rolled back. Any other mismatch is damage.
 
 mod disk;
+mod format;
 #[cfg(test)]
 mod tests;
+
+#[cfg(test)]
+pub use format::FORMAT_1;
+pub use format::{Stored, parse_exactly, written_by_newer};
 
 use anyhow::{Context, anyhow, bail};
 use aws_lc_rs::digest;
 use disk::Disk;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use format::{NEWEST, Versioned};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::{
     collections::BTreeMap,
@@ -22,7 +28,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const FORMAT: u32 = 1;
+/// Each value has its own format, so that a store that uses nothing new still opens in the first release.
+const SEAL_FORMAT: u32 = 1;
 /// The seal is overwritten in place within one sector, which is atomic and needs no free space.
 const SEAL_BYTES: usize = 256;
 /// Holds what the last batch replaced. The checksum leaves it out.
@@ -51,9 +58,9 @@ impl Store {
         } else {
             let sealed: Versioned<&RawValue> =
                 serde_json::from_slice(&text).map_err(|_| store.damaged("its seal is missing or unreadable"))?;
-            if sealed.v > FORMAT {
+            if sealed.v > NEWEST {
                 bail!(
-                    "the store in {} has format {}, and this version reads format {FORMAT}. \
+                    "the store in {} has format {}, and this version reads up to format {NEWEST}. \
                      Install the newer Toolgate again, or restore a backup from before the upgrade",
                     store.dir.display(),
                     sealed.v
@@ -114,7 +121,7 @@ impl Store {
     }
 
     fn write_seal(&self, seal: Seal) -> io::Result<()> {
-        let json = serde_json::to_string(&Versioned { v: FORMAT, value: seal })?;
+        let json = serde_json::to_string(&Versioned { v: SEAL_FORMAT, value: seal })?;
         self.seal_file.write_all_at(format!("{json:<0$}\n", SEAL_BYTES - 1).as_bytes(), 0)?;
         self.seal_file.sync_data()
     }
@@ -189,7 +196,7 @@ pub struct Batch(BTreeMap<String, Option<String>>);
 impl Batch {
     /// Returns the stored size.
     pub fn put(&mut self, key: String, value: &impl Serialize) -> serde_json::Result<usize> {
-        let json = serde_json::to_string(&Versioned { v: FORMAT, value })?;
+        let json = format::encode(&key, value)?;
         let size = json.len();
         self.0.insert(key, Some(json));
         Ok(size)
@@ -219,29 +226,6 @@ impl Batch {
         }
         Ok(inverse)
     }
-}
-
-/// A value as it is on disk.
-pub struct Stored<'a>(&'a [u8]);
-
-impl Stored<'_> {
-    pub fn size(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
-        let Versioned::<&RawValue> { v, value } = serde_json::from_slice(self.0)?;
-        if v > FORMAT {
-            bail!("a newer Toolgate wrote it in format {v}. Install that version again");
-        }
-        Ok(serde_json::from_str(value.get())?)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    v: u32,
-    value: T,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -64,9 +64,9 @@ fn a_store_opens_again_while_its_last_handle_is_still_closing() {
 #[test]
 fn a_newer_format_is_refused() {
     let dir = tempfile::tempdir().unwrap();
-    fs::write(dir.path().join("store.seal"), r#"{"v":2,"value":"anything"}"#).unwrap();
-    assert!(Store::open(dir.path()).err().unwrap().to_string().contains("has format 2"));
-    assert!(Stored(br#"{"v":2,"value":1}"#).parse::<u32>().unwrap_err().to_string().contains("newer"));
+    fs::write(dir.path().join("store.seal"), r#"{"v":3,"value":"anything"}"#).unwrap();
+    assert!(Store::open(dir.path()).err().unwrap().to_string().contains("has format 3"));
+    assert!(Stored(br#"{"v":3,"value":1}"#).parse::<u32>().unwrap_err().to_string().contains("newer"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
-use super::{store::Batch, token::TokenHash, *};
-use serde_json::{Map, Value, json};
-use std::fs;
+mod formats;
+
+use super::{token::TokenHash, *};
 use toolgate_api::{Action, HostAction, HostRule, Mode, Policy};
 
 fn open(dir: &Path) -> State {
@@ -20,30 +20,14 @@ async fn deny(state: &State, tool: String) -> Applied {
     edit(state, the_daemon(), |org| org.policies.put_row("rule", policy).map(drop)).await.unwrap()
 }
 
-#[tokio::test]
-async fn format_1_can_be_read() {
-    let mut lines = include_str!("format-1.tsv").lines().map(|line| line.split_once('\t').unwrap());
-    let (seal_file, seal) = lines.next().unwrap();
-    let values: Map<_, _> = lines.map(|(key, value)| (key.to_owned(), json!(value))).collect();
-    let dir = tempfile::tempdir().unwrap();
-    let batch: Batch = serde_json::from_value(Value::Object(values)).unwrap();
-    Store::open(dir.path()).unwrap().commit(batch).unwrap();
-    fs::write(dir.path().join(seal_file), seal).unwrap();
-
-    let state = open(dir.path());
-    let snapshot = state.snapshot();
-    let (org, bot) = (snapshot.org(DEFAULT_ORG).unwrap(), snapshot.agent_by_uid(4242).unwrap());
-    assert!(snapshot.agent_was_added && bot.frozen && org.mode == Mode::Monitor);
-    assert_eq!(snapshot.agent_by_token(&TokenHash::of("sample-agent-token")), Some(bot));
-    assert_eq!(snapshot.admin_by_token(&TokenHash::of("sample-admin-token")).unwrap().actor, "token:ci");
-    assert_eq!(snapshot.records.guard.rules[0].pattern, "secret");
-    assert_eq!(org.server("github").unwrap().credential.as_ref().unwrap().secret, "sample-secret");
-    assert_eq!(org.peer("billing").unwrap().endpoint.url, "https://billing.test/a2a");
-    assert_eq!(org.records.rules().hosts[0].action, HostAction::Tunnel);
-    assert_eq!(org.records.rules().policies, [Policy::new("no-wipe", Action::Deny, "wipe")]);
-
-    state.rollback(the_daemon(), DEFAULT_ORG.into(), 0).await.unwrap();
-    assert_eq!(state.snapshot().org(DEFAULT_ORG).unwrap().records.rules().policies, []);
+#[test]
+fn an_optional_section_that_a_file_leaves_out_stays() {
+    let mut table = OrgRecords::new(Timestamp::UNIX_EPOCH).policies;
+    let rules = vec![Policy::new("rule", Action::Deny, "wipe")];
+    for (section, expected) in [(Some(rules.clone()), &rules), (None, &rules), (Some(Vec::new()), &Vec::new())] {
+        table.import(section).unwrap();
+        assert_eq!(table.export(), *expected);
+    }
 }
 
 #[tokio::test]
