@@ -1,19 +1,52 @@
-//! The Toolgate daemon: all of its I/O. `docs/architecture.md` shows how the parts fit.
+//! The Toolgate daemon: all of its I/O. A folder imports only those below it. `docs/architecture.md` follows a request.
 
-mod agent_api;
-mod audit;
-mod ca;
-mod config;
-mod console;
-mod control;
-mod daemon;
-mod egress;
-mod error;
-mod gate;
-mod http;
-mod identity;
-mod limits;
-mod proxy;
+// Start, reload and drain. It alone assembles the parts.
 pub mod service;
+
+// The admin console's pages and logins.
+mod console;
+
+// The admin API.
+mod control;
+
+// The agents' port.
+mod proxy;
+
+// Built-in tools, MCP and A2A clients, and verdicts for stdio servers.
+mod agent_api;
+
+// The approval webhook.
+mod export;
+
+// The one way out: resolve, check, dial.
+mod egress;
+
+// Decisions, permits, replies, and what is remembered of each agent.
+mod gate;
+
+// Who is calling.
+mod identity;
+
+// Records, their snapshot, the store, and tokens.
 mod state;
+
+// Certificates.
+mod ca;
+
+// Bodies, codings, the server, keep-alives, and error responses.
+mod http;
+
+// Memory, slots, and the idle timer.
+mod limits;
+
+// Metrics and the log.
 mod telemetry;
+
+// The audit trail.
+mod audit;
+
+// The config file.
+mod config;
+
+// Refusals and failures.
+mod error;

@@ -9,7 +9,7 @@ use hyper_util::rt::TokioIo;
 use serde::{Serialize, de::DeserializeOwned};
 use std::{env, time::Duration};
 use tokio::net::TcpStream;
-use toolgate_api::{AgentError, ErrorType, Status, TASK_HEADER};
+use toolgate_api::{AgentError, AgentErrorDetail, ErrorType, Status, TASK_HEADER};
 use toolgate_wire::Refusal;
 use url::{Position, Url};
 
@@ -91,7 +91,7 @@ fn address_of(url: &str) -> Result<String> {
 /// The agent API's error in a response that is no success.
 pub fn refusal_in(response: &Response<Bytes>) -> Refusal {
     match serde_json::from_slice(response.body()) {
-        Ok(AgentError { error }) => Refusal { kind: error.kind.as_str(), rule: error.rule, message: error.message },
+        Ok(AgentError { error }) => refusal_of(error),
         Err(_) => Refusal {
             kind: ErrorType::BadRequest.as_str(),
             rule: None,
@@ -102,6 +102,10 @@ pub fn refusal_in(response: &Response<Bytes>) -> Refusal {
             ),
         },
     }
+}
+
+pub fn refusal_of(AgentErrorDetail { kind, rule, message }: AgentErrorDetail) -> Refusal {
+    Refusal { kind: kind.as_str(), rule, message }
 }
 
 fn unavailable(cause: impl std::fmt::Display) -> Refusal {

@@ -1,7 +1,7 @@
 //! Stands between a client and a local MCP server: asks the daemon about each call and each tool list.
 
 use super::{
-    daemon::Daemon,
+    daemon::{Daemon, refusal_of},
     lines::{Line, LineReader, MAX_LINE_MIB, Writer},
     session::{self, Message, Output, Server},
 };
@@ -27,7 +27,7 @@ use tokio::{
     task::{LocalSet, spawn_local},
     time::timeout,
 };
-use toolgate_api::{CallAllowed, CallOutcome, Ending, ErrorType, ToolCall, ToolNames};
+use toolgate_api::{BatchVerdict, BatchedCall, CallAllowed, CallBatch, CallOutcome, Ending, ErrorType, ToolNames};
 use toolgate_wire::{
     Refusal, Verdict,
     mcp::{ListedTool, Observer, RequestId, filter_message},
@@ -121,13 +121,16 @@ impl Wrapper {
         }
     }
 
-    async fn ask(&self, call: &Call) -> Result<CallAllowed, Refusal> {
-        let Target::Tool(tool) = &call.target else {
-            let message = "An A2A send cannot be judged on stdio. Send it through the proxy.".into();
-            return Err(Refusal { kind: ErrorType::BadRequest.as_str(), rule: None, message });
+    async fn ask(&self, calls: &[Call]) -> Result<BatchVerdict, Refusal> {
+        let one = |call: &Call| match &call.target {
+            Target::Tool(tool) => Ok(BatchedCall { tool: tool.clone(), params: call.arguments.value().clone() }),
+            Target::Peer => {
+                let message = "An A2A send cannot be judged on stdio. Send it through the proxy.".into();
+                Err(Refusal { kind: ErrorType::BadRequest.as_str(), rule: None, message })
+            }
         };
-        let call = ToolCall { server: self.server.clone(), tool: tool.clone(), params: call.arguments.value().clone() };
-        self.daemon.ask("/api/calls", &call).await
+        let batch = CallBatch { server: self.server.clone(), calls: calls.iter().map(one).collect::<Result<_, _>>()? };
+        self.daemon.ask("/api/calls/batch", &batch).await
     }
 
     async fn end(&self, id: &RequestId, ending: Ending) {
@@ -160,26 +163,23 @@ impl Server for Wrapper {
     }
 
     async fn call(&self, message: &Message, calls: &Calls) -> Result<Vec<u8>, Vec<Verdict>> {
-        let (mut verdicts, mut allowed) = (Vec::new(), Vec::new());
-        for call in &calls.calls {
-            verdicts.push(match self.ask(call).await {
-                Ok(CallAllowed { id, params }) => {
-                    allowed.push((call.id.clone(), id));
-                    params.map_or(Verdict::Allow, Verdict::Edit)
-                }
-                Err(refusal) => Verdict::Refuse(refusal),
-            });
-        }
-        let refused = allowed.len() < verdicts.len();
-        for (id, call) in allowed {
-            match id {
-                _ if refused => self.report(&call, Ending::Failed).await,
-                None => self.report(&call, Ending::Completed).await,
-                Some(id) => self.running.borrow_mut().push_back((id, call)),
+        let allowed = match self.ask(&calls.calls).await {
+            Ok(BatchVerdict::Allowed(allowed)) => allowed,
+            Ok(BatchVerdict::Refused(errors)) => {
+                return Err(errors
+                    .into_iter()
+                    .map(|own| own.map(refusal_of).map_or(Verdict::Allow, Verdict::Refuse))
+                    .collect());
             }
-        }
-        if refused {
-            return Err(verdicts);
+            Err(refusal) => return Err(vec![Verdict::Refuse(refusal); calls.calls.len()]),
+        };
+        let mut verdicts = Vec::new();
+        for (call, CallAllowed { id, params }) in calls.calls.iter().zip(allowed) {
+            verdicts.push(params.map_or(Verdict::Allow, Verdict::Edit));
+            match call.id.clone() {
+                Some(own) => self.running.borrow_mut().push_back((own, id)),
+                None => self.report(&id, Ending::Completed).await,
+            }
         }
         Ok(calls.edited(&message.line, &verdicts).unwrap_or_else(|| message.line.clone()))
     }

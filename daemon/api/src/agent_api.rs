@@ -84,6 +84,31 @@ pub struct CallAllowed {
     pub params: Option<Value>,
 }
 
+/// The body of `POST /api/calls/batch`: calls that run together or not at all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CallBatch {
+    pub server: String,
+    pub calls: Vec<BatchedCall>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BatchedCall {
+    pub tool: String,
+    #[serde(default)]
+    pub params: Value,
+}
+
+/// One entry for each call of the batch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BatchVerdict {
+    Allowed(Vec<CallAllowed>),
+    /// Null for a call that only shares the batch with a refused one.
+    Refused(Vec<Option<AgentErrorDetail>>),
+}
+
 crate::words! {
     Ending {
         Completed = "completed",

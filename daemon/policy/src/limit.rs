@@ -65,6 +65,14 @@ impl Window {
         Ok(())
     }
 
+    /// Takes back the last call that was counted.
+    pub fn refund(&mut self) {
+        if let Some(slice) = self.slices.back_mut() {
+            (slice.calls, self.calls) = (slice.calls - 1, self.calls - 1);
+        }
+        self.slices.pop_back_if(|slice| slice.calls == 0);
+    }
+
     /// Whether forgetting the window would change nothing.
     pub fn is_idle(&self, limit: Limit, now: Duration) -> bool {
         self.slices.back().is_none_or(|slice| slice.last + limit.period <= now)

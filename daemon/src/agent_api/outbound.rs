@@ -1,15 +1,15 @@
-//! A permitted call on its way out: every request that it makes passes the host rules and `[dial_out]`.
+//! A permitted call on its way out: every request that it makes needs a permit of its own, and passes `[dial_out]`.
 
-use super::{Context, bad_request};
-use crate::{daemon::Settings, egress, error::Refusal, gate::Permit, http::body, limits::Reservation};
+use super::Context;
+use crate::error::{Failure, Fault};
+use crate::gate::{HttpTarget, Permit};
+use crate::{config::Config, http::body, limits::Reservation};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
 use hyper::body::Incoming;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
-use toolgate_api::ErrorType;
-use toolgate_policy::HostPort;
-use url::{Position, Url};
+use url::Url;
 
 pub const MAX_REDIRECTS: usize = 5;
 const USER_AGENT: &str = concat!("toolgate/", env!("CARGO_PKG_VERSION"));
@@ -17,56 +17,44 @@ const USER_AGENT: &str = concat!("toolgate/", env!("CARGO_PKG_VERSION"));
 pub struct Outbound<'a> {
     pub cx: &'a Context,
     pub permit: Permit,
-    pub settings: Arc<Settings>,
+    pub config: Arc<Config>,
     pub held: Reservation,
     pub deadline: Deadline,
 }
 
 impl<'a> Outbound<'a> {
     pub fn new(cx: &'a Context, permit: Permit) -> Self {
-        let settings = cx.daemon.settings();
-        Self {
-            cx,
-            permit,
-            held: cx.daemon.budget.reserve(),
-            deadline: Deadline::after(settings.config.timeouts.tool),
-            settings,
-        }
+        let config = cx.api.config.get();
+        Self { cx, permit, held: cx.api.budget.reserve(), deadline: Deadline::after(config.timeouts.tool), config }
     }
 
-    pub fn check_host(&mut self, target: &HostPort) -> Result<(), Refusal> {
-        self.cx.daemon.gate.check_host(&mut self.permit, &self.cx.caller, target)
+    pub fn permit_for(&mut self, method: Method, url: &Url) -> Result<Permit, Failure> {
+        self.permit.onward(HttpTarget::of(method, url)?)
     }
 
     /// A body is JSON.
     pub async fn send(
         &mut self,
-        method: Method,
-        url: &Url,
+        hop: &Permit,
         mut headers: HeaderMap,
         json: Option<Bytes>,
-    ) -> Result<Response<Incoming>, Refusal> {
-        let uri = uri_of(url)?;
-        self.check_host(&egress::target_of(&uri)?)?;
+    ) -> Result<Response<Incoming>, Failure> {
         headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         if json.is_some() {
             headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        } else if !method.is_safe() {
+        } else if hop.destination().url().is_some_and(|url| !url.method.is_safe()) {
             headers.insert(header::CONTENT_LENGTH, 0.into());
         }
         let mut request = Request::new(json.map(body::full).unwrap_or_default());
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, uri, headers);
-        let response = self.settings.egress.dial_out.send(&self.permit, request).await?;
+        *request.headers_mut() = headers;
+        let response = self.cx.api.egress.routes().dial_out.send(hop, request).await?;
         self.permit.note_http_status(response.status());
         Ok(response)
     }
 
     /// Writes the call's record.
-    pub fn end<T>(self, ended: Result<T, Refusal>) -> Result<T, Refusal> {
-        match &ended {
-            Ok(_) => self.permit.complete(),
-            Err(refusal) => self.permit.refuse(refusal),
-        }
+    pub fn end<T>(self, ended: Result<T, Failure>) -> Result<T, Failure> {
+        self.permit.end(&ended);
         ended
     }
 }
@@ -83,10 +71,10 @@ impl Deadline {
         Self { limit, start: Instant::now() }
     }
 
-    pub async fn run<T>(self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+    pub async fn run<T>(self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         timeout(self.limit.saturating_sub(self.start.elapsed()), work).await.unwrap_or_else(|_| {
             let what = format!("the call took longer than {}", humantime::format_duration(self.limit));
-            Err(Refusal::past_limit(ErrorType::Timeout, what, "timeouts.tool"))
+            Err(Failure::past_limit(Fault::Timeout, what, "timeouts.tool"))
         })
     }
 
@@ -97,14 +85,6 @@ impl Deadline {
         self.start += paused_at.elapsed();
         ended
     }
-}
-
-pub fn target_of(url: &Url) -> Result<HostPort, Refusal> {
-    egress::target_of(&uri_of(url)?)
-}
-
-fn uri_of(url: &Url) -> Result<Uri, Refusal> {
-    url[..Position::AfterQuery].parse().map_err(|error| bad_request(format!("url: {error}")))
 }
 
 /// Where a response redirects to, if it does.

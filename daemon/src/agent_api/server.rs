@@ -1,12 +1,13 @@
 //! `/mcp`: the built-in tools for any MCP client. rmcp speaks the protocol, with no sessions.
 
 use super::{Context, builtin, inbound::JsonBody};
-use crate::error::Refusal;
+use crate::error::Failure;
 use crate::http::body::{self, Body};
+use crate::http::keep_alive;
 use bytes::Bytes;
-use futures_util::{FutureExt, stream};
-use http::{HeaderValue, Request, Response, StatusCode, header, request::Parts};
-use http_body_util::{BodyExt, Full, StreamBody};
+use futures_util::FutureExt;
+use http::{HeaderValue, Request, Response, header, request::Parts};
+use http_body_util::{BodyExt, Full};
 use hyper::body::Frame;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
@@ -18,25 +19,28 @@ use rmcp::transport::streamable_http_server::{
 use rmcp::{ErrorData, RoleServer, ServerHandler, service::RequestContext};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use toolgate_api::{BUILTIN_SERVER, CallStatus, ErrorType};
+use toolgate_api::{BUILTIN_SERVER, ErrorType};
 use toolgate_wire::{json::tree::Node, mcp, sse};
 
-const EVENT_STREAM: &str = "text/event-stream";
-
-pub async fn serve(cx: &Context, head: Parts, body: JsonBody) -> Result<Response<Body>, Refusal> {
-    let accepted = head.headers.get_all(header::ACCEPT).iter();
-    let streams = accepted.filter_map(|value| value.to_str().ok()).any(|types| types.contains(EVENT_STREAM));
-    let interval = cx.daemon.settings().config.timeouts.keep_alive;
+pub async fn serve(cx: &Context, head: Parts, body: JsonBody) -> Result<Response<Body>, Failure> {
+    let streams = crate::http::headers::is_event_stream(&head.headers, header::ACCEPT);
+    let interval = cx.api.config.get().timeouts.keep_alive;
     let mut answer = answer(cx.clone(), head, body).boxed();
     if !streams {
         return Ok(answer.await.map(body::full));
     }
     Ok(match timeout(interval, &mut answer).await {
         Ok(response) => response.map(body::full),
-        Err(_) => kept_alive(answer, interval),
+        // The call is slow, or waits for an admin.
+        Err(_) => keep_alive::event_stream(interval, answer, async |response: Response<Bytes>, events| {
+            let mut event = Vec::new();
+            sse::write(Some("message"), response.body(), &mut event);
+            events.send(Frame::data(event.into())).await;
+            Ok(())
+        }),
     })
 }
 
@@ -72,22 +76,6 @@ fn marked_blocked(message: &[u8]) -> Option<Bytes> {
     Some(message.to_string().into())
 }
 
-/// An event stream of comments, and then the answer, for a call that is slow or waits for an admin.
-fn kept_alive(
-    answer: impl Future<Output = Response<Bytes>> + Send + Unpin + 'static,
-    every: Duration,
-) -> Response<Body> {
-    let events = stream::unfold(Some(answer), move |answer| async move {
-        let (mut answer, mut event) = (answer?, Vec::new());
-        let Ok(response) = timeout(every, &mut answer).await else {
-            return Some((Ok(Frame::data(Bytes::from_static(b": waiting\n\n"))), Some(answer)));
-        };
-        sse::write(Some("message"), response.body(), &mut event);
-        Some((Ok(Frame::data(event.into())), None))
-    });
-    body::response(StatusCode::OK, EVENT_STREAM, "").map(|_| StreamBody::new(events).boxed_unsync())
-}
-
 #[derive(Clone)]
 struct Server {
     cx: Context,
@@ -118,13 +106,13 @@ impl ServerHandler for Server {
         let ended = self.left.run_until_cancelled(run).await;
         let result = match ended.ok_or_else(|| ErrorData::internal_error("the client left", None))? {
             Ok(result) => return Ok(CallToolResult::structured(result).into()),
-            Err(refusal) if refusal.kind == ErrorType::NotFound => {
-                return Err(ErrorData::invalid_params(refusal.message, None));
+            Err(failure) if failure.kind() == ErrorType::NotFound => {
+                return Err(ErrorData::invalid_params(failure.to_string(), None));
             }
-            Err(refusal) if refusal.audit_status() == CallStatus::Failed => {
-                json!({"content": [{"type": "text", "text": refusal.message}], "isError": true, "resultType": "complete"})
+            Err(Failure::Fault { message, .. }) => {
+                json!({"content": [{"type": "text", "text": message}], "isError": true, "resultType": "complete"})
             }
-            Err(refusal) => mcp::refusal_result(&refusal.to_wire()),
+            Err(failure) => mcp::refusal_result(&failure.to_wire()),
         };
         typed::<CallToolResult>(result).map(Into::into)
     }

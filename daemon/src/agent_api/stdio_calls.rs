@@ -1,95 +1,54 @@
 //! Calls that run elsewhere, as under `toolgatectl mcp-stdio`: the daemon gives the verdict and is told the outcome.
 
-use super::{Context, bad_request};
-use crate::gate::{Call, Permit};
-use crate::{error::Refusal, identity::AgentKey, state::token};
-use parking_lot::Mutex;
-use std::collections::{HashMap, VecDeque};
-use tokio_util::task::AbortOnDropHandle;
-use toolgate_api::{BUILTIN_SERVER, CallAllowed, CallOutcome, Callee, Ending, ErrorType, ToolCall, ToolNames};
+use super::Context;
+use crate::error::{Failure, Fault};
+use crate::gate::{Call, Destination, Refused, Tool};
+use crate::{limits, state::token};
+use toolgate_api::{BUILTIN_SERVER, BatchVerdict, CallAllowed, CallBatch, CallOutcome, Ending, ToolCall, ToolNames};
+use toolgate_wire::{Verdict, request::MAX_BATCH, request::RequestId};
 
-/// Past this, an agent's oldest call is recorded as having had no outcome.
-const MAX_OPEN_PER_AGENT: usize = 1024;
-const NO_OUTCOME: &str = "no outcome was reported";
-
-#[derive(Default)]
-pub struct OpenCalls(Mutex<HashMap<AgentKey, VecDeque<OpenCall>>>);
-
-struct OpenCall {
-    id: String,
-    permit: Permit,
-    _expiry: AbortOnDropHandle<()>,
+pub async fn ask(cx: &Context, ToolCall { server, tool, params }: ToolCall) -> Result<Option<CallAllowed>, Failure> {
+    let call = Call::new(Tool::Mcp(tool), super::arguments(params)?);
+    Ok(judge(cx, destination(server)?, vec![call]).await?.pop())
 }
 
-impl OpenCalls {
-    /// Returns the call that had to make room.
-    fn add(&self, agent: AgentKey, call: OpenCall) -> Option<OpenCall> {
-        let mut all = self.0.lock();
-        let calls = all.entry(agent).or_default();
-        calls.push_back(call);
-        if calls.len() > MAX_OPEN_PER_AGENT { calls.pop_front() } else { None }
+pub async fn ask_batch(cx: &Context, CallBatch { server, calls }: CallBatch) -> Result<BatchVerdict, Failure> {
+    if !(1..=MAX_BATCH).contains(&calls.len()) {
+        return Err(Failure::bad_request(format!("calls: must have 1 to {MAX_BATCH} entries")));
     }
-
-    fn take(&self, agent: &AgentKey, id: &str) -> Option<Permit> {
-        let mut all = self.0.lock();
-        let calls = all.get_mut(agent)?;
-        let call = calls.remove(calls.iter().position(|call| call.id == id)?)?;
-        if calls.is_empty() {
-            all.remove(agent);
-        }
-        Some(call.permit)
-    }
+    let calls = calls.into_iter().map(|call| Ok(Call::new(Tool::Mcp(call.tool), super::arguments(call.params)?)));
+    Ok(match judge(cx, destination(server)?, calls.collect::<Result<_, Failure>>()?).await {
+        Ok(allowed) => BatchVerdict::Allowed(allowed),
+        Err(refused) => BatchVerdict::Refused(refused.calls.iter().map(|own| Some(own.as_ref()?.detail())).collect()),
+    })
 }
 
-pub async fn ask(cx: &Context, ToolCall { server, tool, params }: ToolCall) -> Result<CallAllowed, Refusal> {
-    check_name(&server)?;
-    let call =
-        Call { callee: callee(&server, tool), arguments: super::arguments(params)?.into(), target: None, path: None };
-    let mut permit = cx.daemon.gate.judge(&cx.caller, call).await?;
-    let arguments = permit.take_arguments();
-    let allowed = CallAllowed { id: token::random_id(), params: permit.was_edited().then_some(arguments) };
-
-    let _expiry = AbortOnDropHandle::new(tokio::spawn(expire(cx.clone(), allowed.id.clone())));
-    let call = OpenCall { id: allowed.id.clone(), permit, _expiry };
-    if let Some(oldest) = cx.daemon.tools.open_calls.add(cx.caller.key(), call) {
-        oldest.permit.fail(NO_OUTCOME);
-    }
+async fn judge(cx: &Context, to: Destination, calls: Vec<Call>) -> Result<Vec<CallAllowed>, Refused> {
+    let mut permit = cx.api.gate.judge(&cx.caller, to, calls).await?;
+    let edit = |verdict| if let Verdict::Edit(arguments) = verdict { Some(arguments) } else { None };
+    let edits = permit.take_edits().into_iter().map(edit);
+    let allowed: Vec<_> = edits.map(|params| CallAllowed { id: token::random_id(), params }).collect();
+    permit.await_reports(allowed.iter().map(|call| RequestId::of_text(&call.id)));
     Ok(allowed)
 }
 
-async fn expire(cx: Context, id: String) {
-    let patience = cx.daemon.settings().config.timeouts.upstream_idle;
-    let _ = tokio::time::timeout(patience, cx.daemon.stopping.cancelled()).await;
-    if let Some(permit) = cx.daemon.tools.open_calls.take(&cx.caller.key(), &id) {
-        permit.fail(NO_OUTCOME);
-    }
+pub fn end(cx: &Context, id: &str, outcome: CallOutcome) -> Result<(), Failure> {
+    let was_open = cx.api.gate.agent(&cx.caller).report(&RequestId::of_text(id), outcome.status == Ending::Failed);
+    was_open.then_some(()).ok_or_else(|| Failure::new(Fault::NotFound, "this agent has no open call with that id"))
 }
 
-pub fn end(cx: &Context, id: &str, outcome: CallOutcome) -> Result<(), Refusal> {
-    let permit = cx.daemon.tools.open_calls.take(&cx.caller.key(), id);
-    let permit = permit.ok_or_else(|| Refusal::new(ErrorType::NotFound, "this agent has no open call with that id"))?;
-    match outcome.status {
-        Ending::Completed => permit.complete(),
-        Ending::Failed => permit.fail("reported as failed"),
-    }
-    Ok(())
-}
-
-pub fn visible(cx: &Context, mut listed: ToolNames) -> Result<ToolNames, Refusal> {
-    check_name(&listed.server)?;
-    let offered = |tool: &String| cx.daemon.gate.offers(&cx.caller, &callee(&listed.server, tool.clone()));
+pub fn visible(cx: &Context, mut listed: ToolNames) -> Result<ToolNames, Failure> {
+    let to = destination(listed.server.clone())?;
+    let offered = |tool: &String| cx.api.gate.offers(&cx.caller, &to, &Tool::Mcp(tool.clone()));
     // Judging a name costs about as much as scanning this many bytes.
-    crate::limits::scan(listed.tools.len() * 256, || listed.tools.retain(offered));
+    limits::scan(listed.tools.len() * 256, || listed.tools.retain(offered));
     Ok(listed)
 }
 
-fn callee(server: &str, tool: String) -> Callee {
-    Callee::Mcp { tool, host: None, server: Some(server.into()) }
-}
-
-fn check_name(server: &str) -> Result<(), Refusal> {
+fn destination(server: String) -> Result<Destination, Failure> {
     if server.eq_ignore_ascii_case(BUILTIN_SERVER) {
-        return Err(bad_request("server: that is the name of the built-in tools; choose another"));
+        return Err(Failure::bad_request("server: that is the name of the built-in tools; choose another"));
     }
-    toolgate_policy::check_name("server", server).map_err(|invalid| bad_request(invalid.to_string()))
+    toolgate_policy::check_name("server", &server).map_err(|invalid| Failure::bad_request(invalid.to_string()))?;
+    Ok(Destination::Stdio { server })
 }

@@ -2,8 +2,10 @@
 
 pub mod audit;
 mod example;
+mod live;
 mod upstream_proxy;
 
+pub use live::LiveConfig;
 pub use upstream_proxy::UpstreamProxy;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -48,6 +50,7 @@ section!(Config {
     timeouts: Timeouts = Timeouts::default(),
     audit: audit::Config = audit::Config::default(),
     ca: Ca = Ca::default(),
+    log: Log = Log::default(),
 });
 
 section!(Proxy { listen: SocketAddr = loopback(8877), anonymous: Anonymous = Anonymous::Auto });
@@ -60,6 +63,17 @@ pub enum Anonymous {
     Deny,
     /// Served until the first agent is added. After that, dropping a token would shed an agent's rules.
     Auto,
+}
+
+section!(Log { level: LogLevel = LogLevel::Info });
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
 }
 
 section!(Control { socket: PathBuf = paths::default_socket() });

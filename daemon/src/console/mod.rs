@@ -4,8 +4,7 @@ mod access;
 mod assets;
 mod browser;
 
-use crate::control;
-use crate::daemon::Daemon;
+use crate::control::{self, Control};
 use axum::Router;
 use axum::extract::Path;
 use axum::middleware::from_fn_with_state;
@@ -13,7 +12,7 @@ use axum::routing::{get, post};
 use http::StatusCode;
 use std::sync::Arc;
 
-pub fn router(daemon: Arc<Daemon>) -> Router {
+pub fn router(daemon: Arc<Control>) -> Router {
     let signed_in = Router::new()
         .route("/api/console/login-link", post(access::login_link))
         .route("/logout", post(access::logout))

@@ -2,14 +2,9 @@
 //!
 //! `State::change` then judges what a write really did, which catches tunnel rules and uids on an org's routes.
 
-use super::{
-    extract::path_parameter,
-    reply::{self, Result},
-};
-use crate::{
-    daemon::Daemon,
-    state::{Error, OrgRecords, OrgSnapshot, Records, Snapshot},
-};
+use super::reply::{self, Result};
+use super::{Control, extract::path_parameter};
+use crate::state::{Error, OrgRecords, OrgSnapshot, Records, Snapshot};
 use axum::{
     extract::FromRequestParts,
     response::{IntoResponse, Response},
@@ -20,10 +15,10 @@ use toolgate_api::{Admin, Applied, Permission};
 
 /// The router's state. Only this module can open it.
 #[derive(Clone)]
-pub struct Guarded(Arc<Daemon>);
+pub struct Guarded(Arc<Control>);
 
 impl Guarded {
-    pub fn new(daemon: Arc<Daemon>) -> Self {
+    pub fn new(daemon: Arc<Control>) -> Self {
         Self(daemon)
     }
 }
@@ -31,7 +26,7 @@ impl Guarded {
 /// Any admin. What it is shown of orgs must pass `sees`.
 pub struct AnyAdmin {
     pub admin: Admin,
-    pub daemon: Arc<Daemon>,
+    pub daemon: Arc<Control>,
     pub snapshot: Arc<Snapshot>,
 }
 

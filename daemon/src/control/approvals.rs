@@ -22,12 +22,12 @@ pub async fn reject(caller: OrgWriter, Name(id): Name, Body(how): Body<Reject>) 
 }
 
 pub async fn list_standing(caller: OrgReader) -> Result {
-    ok(caller.daemon.gate.approvals.list_standing(&caller.name))
+    ok(caller.daemon.gate.standing_approvals(&caller.name))
 }
 
 pub async fn revoke(caller: OrgWriter, Name(id): Name) -> Result {
     let unknown = || Error::NotFound(format!("no approval {id:?} stands: it has ended, or was for one call"));
-    let revoked = caller.daemon.gate.approvals.revoke(&caller.name, &id).ok_or_else(unknown)?;
+    let revoked = caller.daemon.gate.end_standing_approval(&caller.name, &id).ok_or_else(unknown)?;
     let change = Difference { kind: "approval".into(), name: id, before: Some(json!(revoked)), after: None };
     caller.daemon.state.record(&caller.admin.actor, "approval.revoke", Some(caller.name.clone()), vec![change]);
     no_content()

@@ -25,26 +25,58 @@ mod trail;
 pub use peer::Peer;
 pub use reply::error as error_reply;
 
-use crate::daemon::Daemon;
+use crate::{audit::Audit, ca::Authority, config::LiveConfig, gate::Gate, state::State};
 use axum::{Router, middleware::from_fn_with_state};
 use jiff::Timestamp;
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use tokio_util::sync::CancellationToken;
 
 const TOKEN_SWEEP: Duration = Duration::from_secs(1);
 const CA_CHECK: Duration = Duration::from_secs(60);
 
+/// The parts of the daemon that admins act on.
+pub struct Control {
+    pub state: Arc<State>,
+    pub gate: Arc<Gate>,
+    pub audit: Audit,
+    pub ca: Arc<Authority>,
+    pub config: LiveConfig,
+    pub logins: logins::Logins,
+    pub addresses: Addresses,
+    pub config_file: Option<PathBuf>,
+    pub started_at: Timestamp,
+    /// Set when a stop begins.
+    pub stopping: CancellationToken,
+}
+
+/// Where the daemon listens.
+pub struct Addresses {
+    pub proxy: SocketAddr,
+    pub console: SocketAddr,
+    pub metrics: SocketAddr,
+    pub socket: PathBuf,
+    /// Every TCP listener, socket-activated ones included.
+    pub all: Vec<SocketAddr>,
+}
+
+impl Control {
+    pub fn serves_anonymous(&self) -> bool {
+        self.gate.serves_anonymous(&self.state.snapshot())
+    }
+}
+
 /// For the control socket. Each request must carry the extension [`Peer`].
-pub fn router(daemon: Arc<Daemon>) -> Router {
+pub fn router(daemon: Arc<Control>) -> Router {
     api(daemon.clone()).layer(from_fn_with_state(daemon, peer::authenticate))
 }
 
 /// Every admin route. Each request must carry the extension `Admin`.
-pub fn api(daemon: Arc<Daemon>) -> Router {
+pub fn api(daemon: Arc<Control>) -> Router {
     table::router(routes::all()).with_state(access::Guarded::new(daemon))
 }
 
 /// Removes ended tokens and keeps the CA current, until the daemon stops.
-pub async fn housekeeping(daemon: Arc<Daemon>) {
+pub async fn housekeeping(daemon: Arc<Control>) {
     let tokens = async {
         loop {
             // A change that fails is logged, so wait longer before the next.

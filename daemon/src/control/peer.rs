@@ -1,7 +1,8 @@
 //! Who is at the other end of the control socket, and what the host's users and groups let them do.
 
+use super::Control;
 use super::reply::{Result, off_runtime};
-use crate::{daemon::Daemon, state::Error};
+use crate::state::Error;
 use axum::{
     extract::{Request, State},
     middleware::Next,
@@ -53,7 +54,7 @@ fn supplementary_groups(stream: &UnixStream) -> io::Result<Vec<u32>> {
     }
 }
 
-pub async fn authenticate(State(daemon): State<Arc<Daemon>>, mut request: Request, next: Next) -> Result {
+pub async fn authenticate(State(daemon): State<Arc<Control>>, mut request: Request, next: Next) -> Result {
     let peer = request.extensions_mut().remove::<Peer>();
     let peer = peer.ok_or_else(|| Error::Forbidden("this connection has no peer credentials".into()))?;
     // Whatever groups it has joined since: an agent must not be able to change its own rules.

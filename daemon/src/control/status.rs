@@ -19,7 +19,7 @@ pub async fn status(caller: AnyAdmin) -> Result {
     let AnyAdmin { daemon, snapshot, admin } = &caller;
     let (ca, addresses, approvals) = (daemon.ca.info(), &daemon.addresses, &daemon.gate.approvals);
     let orgs = snapshot.records.orgs.iter().filter(|(name, _)| caller.sees(name));
-    let ca_key_file = daemon.settings().config.ca.key_file.as_ref().and_then(|path| std::path::absolute(path).ok());
+    let ca_key_file = daemon.config.get().ca.key_file.as_ref().and_then(|path| std::path::absolute(path).ok());
     ok(Status {
         version: env!("CARGO_PKG_VERSION").into(),
         proxy: addresses.proxy.to_string(),
@@ -27,7 +27,7 @@ pub async fn status(caller: AnyAdmin) -> Result {
         metrics: addresses.metrics.to_string(),
         ca_file: ca.ca_file,
         bundle_file: ca.bundle_file,
-        state_dir: daemon.settings().config.state_dir.display().to_string(),
+        state_dir: daemon.config.get().state_dir.display().to_string(),
         config_file: daemon.config_file.as_ref().map(|path| path.display().to_string()),
         ca_key_file: ca_key_file.map(|path| path.display().to_string()),
         socket: addresses.socket.display().to_string(),

@@ -1,9 +1,9 @@
 //! Agents' tokens: minting, leases, and removing those that have ended.
 
+use super::Control;
 use super::access::OrgWriter;
 use super::extract::{AgentId, Body, Name};
 use super::reply::{Result, created, no_content, off_runtime};
-use crate::daemon::Daemon;
 use crate::state::{
     Error, OrgRecords, TokenRecord, the_daemon,
     token::{self, TokenHash},
@@ -68,12 +68,12 @@ pub async fn hold(caller: OrgWriter, AgentId(agent): AgentId, Name(id): Name) ->
 
 /// Dropped with the answer's body, when the client leaves.
 struct Holder {
-    daemon: Arc<Daemon>,
+    daemon: Arc<Control>,
     token: TokenHash,
 }
 
 impl Holder {
-    fn new(daemon: Arc<Daemon>, token: TokenHash) -> Self {
+    fn new(daemon: Arc<Control>, token: TokenHash) -> Self {
         daemon.state.leases.hold(token);
         Self { daemon, token }
     }
@@ -99,7 +99,7 @@ impl Drop for Holder {
 }
 
 /// Removes expired tokens and ended leases, which also cuts their connections. Returns whether that worked.
-pub async fn sweep(daemon: &Arc<Daemon>) -> bool {
+pub async fn sweep(daemon: &Arc<Control>) -> bool {
     let searched = daemon.clone();
     let Ok(ended) = off_runtime(move || Ok(ended_by_org(&searched))).await else { return false };
     for (org, hashes) in ended {
@@ -113,7 +113,7 @@ pub async fn sweep(daemon: &Arc<Daemon>) -> bool {
     true
 }
 
-fn ended_by_org(daemon: &Daemon) -> Vec<(String, HashSet<TokenHash>)> {
+fn ended_by_org(daemon: &Control) -> Vec<(String, HashSet<TokenHash>)> {
     let (snapshot, now) = (daemon.state.snapshot(), Timestamp::now());
     let orgs = &snapshot.records.orgs;
     let leased = orgs.values().flat_map(|org| org.tokens.values()).filter(|token| token.lease);

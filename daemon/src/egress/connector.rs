@@ -1,7 +1,8 @@
 //! Gives hyper's pool its connections: checked, dialled and, for https, verified.
 
 use super::dial::{Dialer, Stream};
-use crate::error::Refusal;
+use crate::error::Failure;
+use crate::error::Fault;
 use futures_util::future::BoxFuture;
 use http::{Uri, uri::Scheme};
 use hyper::rt::{Read, ReadBufCursor, Write};
@@ -12,7 +13,6 @@ use std::task::{Context, Poll};
 use std::{io, pin::Pin, sync::Arc};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_rustls::TlsConnector;
-use toolgate_api::ErrorType;
 use toolgate_policy::{Host, HostPort};
 
 /// Open and pooled ones together. The pool itself bounds only each host's share.
@@ -45,7 +45,7 @@ impl Connector {
         Ok(Self { dialer, tls: Arc::new(tls).into(), offer })
     }
 
-    async fn connect(&self, target: &HostPort, secure: bool) -> Result<(Stream, Connected), Refusal> {
+    async fn connect(&self, target: &HostPort, secure: bool) -> Result<(Stream, Connected), Failure> {
         if !secure && self.offer == Offer::Http1 {
             // Proxies forbid CONNECT to port 80, so plain requests go to one as they are.
             let connected = Connected::new().proxy(self.dialer.proxy_for(target).is_some());
@@ -66,22 +66,22 @@ impl Connector {
     }
 }
 
-fn tls_failure(target: &HostPort, error: &io::Error) -> Refusal {
+fn tls_failure(target: &HostPort, error: &io::Error) -> Failure {
     let hint = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
             ". To trust its CA, add that to [egress] extra_ca_files in Toolgate's config"
         }
         _ => "",
     };
-    Refusal::new(ErrorType::Upstream, format!("TLS with {target} failed: {error}{hint}"))
+    Failure::upstream(format!("TLS with {target} failed: {error}{hint}"))
 }
 
 impl tower_service::Service<Uri> for Connector {
     type Response = Upstream;
-    type Error = Refusal;
-    type Future = BoxFuture<'static, Result<Upstream, Refusal>>;
+    type Error = Failure;
+    type Future = BoxFuture<'static, Result<Upstream, Failure>>;
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Refusal>> {
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         Poll::Ready(Ok(()))
     }
 
@@ -90,7 +90,7 @@ impl tower_service::Service<Uri> for Connector {
         Box::pin(async move {
             let slot = CONNECTIONS.try_acquire().map_err(|_| {
                 let message = format!("Toolgate has {MAX_CONNECTIONS} upstream connections open, so try again");
-                Refusal::new(ErrorType::Unavailable, message)
+                Failure::new(Fault::Unavailable, message)
             })?;
             let (target, secure) = (super::target_of(&uri)?, uri.scheme() == Some(&Scheme::HTTPS));
             let (stream, connected) = this.dialer.within_deadline(&target, this.connect(&target, secure)).await?;

@@ -2,7 +2,8 @@
 
 use super::resolve::{self, AddressRules};
 use crate::config::{Config, UpstreamProxy};
-use crate::error::{self, Refusal};
+use crate::error::Fault;
+use crate::error::{self, Failure};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use http::{HeaderValue, Request, header};
 use hyper_util::rt::TokioIo;
@@ -46,50 +47,50 @@ impl Dialer {
     pub async fn within_deadline<T>(
         &self,
         target: &impl Display,
-        work: impl Future<Output = Result<T, Refusal>>,
-    ) -> Result<T, Refusal> {
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
         timeout(self.deadline, work).await.unwrap_or_else(|_| {
             let what = format!("{target} could not be reached within {}", humantime::format_duration(self.deadline));
-            Err(Refusal::past_limit(ErrorType::Timeout, what, "timeouts.connect"))
+            Err(Failure::past_limit(Fault::Timeout, what, "timeouts.connect"))
         })
     }
 
     /// A byte stream that ends at the target.
-    pub async fn tunnel(&self, target: &HostPort) -> Result<Stream, Refusal> {
+    pub async fn tunnel(&self, target: &HostPort) -> Result<Stream, Failure> {
         let tcp = self.first_hop(target).await?;
         let Some(proxy) = self.proxy_for(target) else { return Ok(Box::new(tcp)) };
         connect_through(tcp, proxy, target).await.map_err(|error| {
             let cause = error::root_cause(&*error);
             let message = format!("the upstream proxy {} did not connect to {target}: {cause}", proxy.address);
-            Refusal::new(ErrorType::Upstream, message)
+            Failure::upstream(message)
         })
     }
 
     /// A connection to the target, or to the upstream proxy if the target lies behind it.
-    pub async fn first_hop(&self, target: &HostPort) -> Result<TcpStream, Refusal> {
+    pub async fn first_hop(&self, target: &HostPort) -> Result<TcpStream, Failure> {
         let checked = self.rules.addresses(target).await;
         let Some(UpstreamProxy { address: proxy, .. }) = self.proxy_for(target) else {
-            return first_to_answer(checked?).await.map_err(|error| unreachable(target, &error));
+            return first_to_answer(target, checked?).await.map_err(|error| unreachable(target, &error));
         };
         // The proxy resolves the name again, out of our sight. Behind one, outside names often do not resolve here.
-        if let Some(refusal) = checked.err().filter(|refusal| refusal.kind != ErrorType::Upstream) {
-            return Err(refusal);
+        if let Some(failure) = checked.err().filter(|failure| failure.kind() != ErrorType::Upstream) {
+            return Err(failure);
         }
         let addresses = resolve::resolve(&proxy.host).await?.into_iter().map(|ip| SocketAddr::new(ip, proxy.port));
-        let dialled = first_to_answer(addresses.collect()).await;
+        let dialled = first_to_answer(target, addresses.collect()).await;
         dialled.map_err(|error| unreachable(&format!("the upstream proxy {proxy}"), &error))
     }
 }
 
-fn unreachable(target: &impl Display, error: &io::Error) -> Refusal {
-    Refusal::new(ErrorType::Upstream, format!("cannot connect to {target}: {error}"))
+fn unreachable(target: &impl Display, error: &io::Error) -> Failure {
+    Failure::upstream(format!("cannot connect to {target}: {error}"))
 }
 
-async fn first_to_answer(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
+async fn first_to_answer(target: &HostPort, addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
     let (mut untried, mut trying) = (addresses.into_iter(), FuturesUnordered::new());
     let mut first_error = None;
     loop {
-        trying.extend(untried.next().map(connect));
+        trying.extend(untried.next().inspect(|address| log::debug!("dialling {address} for {target}")).map(connect));
         match timeout(NEXT_ADDRESS_AFTER, trying.next()).await {
             Ok(Some(Ok(tcp))) => return Ok(tcp),
             Ok(Some(Err(error))) => first_error = first_error.or(Some(error)),

@@ -1,17 +1,13 @@
 //! From a host to the addresses that a route may dial.
 
-use crate::{config::Config, error::Refusal};
-use parking_lot::Mutex;
+use crate::error::{Failure, Ground, Refusal};
+use crate::{config::Config, http::addresses::own_addresses};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 use tokio::sync::Semaphore;
-use toolgate_api::ErrorType;
 use toolgate_policy::{AddressException, Host, HostPattern, HostPort, check_address};
 
 /// `getaddrinfo` cannot be cancelled, so a dead resolver must not be able to take every thread.
 static LOOKUPS: Semaphore = Semaphore::const_new(128);
-const OWN_ADDRESSES_STAY: Duration = Duration::from_secs(2);
 
 pub struct AddressRules {
     /// The config section that holds this route's exceptions.
@@ -38,20 +34,20 @@ impl AddressRules {
     }
 
     /// At least one address, each of them checked.
-    pub async fn addresses(&self, target: &HostPort) -> Result<Vec<SocketAddr>, Refusal> {
+    pub async fn addresses(&self, target: &HostPort) -> Result<Vec<SocketAddr>, Failure> {
         self.check_listed(&target.host, |pattern| pattern.matches(target))?;
         let own = own_addresses()?;
         let (mut passed, mut refused) = (Vec::new(), None);
         for ip in resolve(&target.host).await? {
             match self.check(target, ip, &own) {
                 Ok(()) => passed.push(SocketAddr::new(ip, target.port)),
-                Err(refusal) => refused = refused.or(Some(refusal)),
+                Err(failure) => refused = refused.or(Some(failure)),
             }
         }
         refused.filter(|_| passed.is_empty()).map_or(Ok(passed), Err)
     }
 
-    pub async fn lookup(&self, host: &Host) -> Result<Vec<IpAddr>, Refusal> {
+    pub async fn lookup(&self, host: &Host) -> Result<Vec<IpAddr>, Failure> {
         self.check_listed(host, |pattern| pattern.matches_host(host))?;
         let (own, mut found) = (own_addresses()?, resolve(host).await?);
         if let Some(exceptions) = &self.exceptions {
@@ -61,14 +57,14 @@ impl AddressRules {
     }
 
     /// Comes before the lookup, which is egress too.
-    fn check_listed(&self, host: &Host, matches: impl Fn(&HostPattern) -> bool) -> Result<(), Refusal> {
+    fn check_listed(&self, host: &Host, matches: impl Fn(&HostPattern) -> bool) -> Result<(), Failure> {
         if self.hosts.as_ref().is_none_or(|hosts| hosts.iter().any(matches)) {
             return Ok(());
         }
         Err(blocked(format!("{host} is not listed in [{}] hosts in Toolgate's config", self.section)))
     }
 
-    fn check(&self, target: &HostPort, ip: IpAddr, own: &[IpAddr]) -> Result<(), Refusal> {
+    fn check(&self, target: &HostPort, ip: IpAddr, own: &[IpAddr]) -> Result<(), Failure> {
         let plain = ip.to_canonical();
         let is_here = plain.is_loopback() || plain.is_unspecified() || own.contains(&plain);
         if is_here && self.listeners.iter().any(|listener| listener.port() == target.port) {
@@ -85,8 +81,8 @@ impl AddressRules {
     }
 }
 
-fn blocked(message: String) -> Refusal {
-    Refusal::new(ErrorType::SsrfBlocked, message)
+fn blocked(message: String) -> Failure {
+    Refusal::new(Ground::Address, message).into()
 }
 
 /// Whether the host is this one, known without a lookup (RFC 6761 for the names).
@@ -98,7 +94,7 @@ pub fn is_loopback(host: &Host) -> bool {
 }
 
 /// At least one address, unchecked.
-pub async fn resolve(host: &Host) -> Result<Vec<IpAddr>, Refusal> {
+pub async fn resolve(host: &Host) -> Result<Vec<IpAddr>, Failure> {
     let name = match host {
         Host::Ip(ip) => return Ok(vec![*ip]),
         _ if is_loopback(host) => return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
@@ -115,26 +111,5 @@ pub async fn resolve(host: &Host) -> Result<Vec<IpAddr>, Refusal> {
         Ok(_) => "it has no address".into(),
         Err(error) => error.to_string(),
     };
-    Err(Refusal::new(ErrorType::Upstream, format!("cannot resolve {host}: {cause}")))
-}
-
-/// The addresses of this host's interfaces, which come and go.
-pub fn own_addresses() -> Result<Arc<[IpAddr]>, Refusal> {
-    static KNOWN: Mutex<Option<(Instant, Arc<[IpAddr]>)>> = Mutex::new(None);
-    let mut known = KNOWN.lock();
-    if let Some((_, addresses)) = known.as_ref().filter(|(read, _)| read.elapsed() < OWN_ADDRESSES_STAY) {
-        return Ok(addresses.clone());
-    }
-    let interfaces = nix::ifaddrs::getifaddrs().map_err(|error| {
-        Refusal::new(ErrorType::Unavailable, format!("Toolgate cannot list this host's own addresses: {error}"))
-    })?;
-    let addresses: Arc<[IpAddr]> = interfaces
-        .filter_map(|interface| interface.address)
-        .filter_map(|address| {
-            let v4 = address.as_sockaddr_in().map(|v4| IpAddr::from(v4.ip()));
-            v4.or_else(|| address.as_sockaddr_in6().map(|v6| v6.ip().into()))
-        })
-        .collect();
-    *known = Some((Instant::now(), addresses.clone()));
-    Ok(addresses)
+    Err(Failure::upstream(format!("cannot resolve {host}: {cause}")))
 }

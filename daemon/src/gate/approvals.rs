@@ -1,35 +1,40 @@
 //! The queue of calls that wait for an admin. It lives in memory, so a restart refuses them all.
 
-use super::{arguments::Arguments, tool_name};
+use super::{AgentState, Gate};
+use crate::error::{Failure, Fault, Ground, Refusal};
 use crate::identity::{AgentKey, Caller};
-use crate::{daemon::Settings, error::Refusal, state::token, telemetry::metrics::Metrics};
+use crate::{config, limits, state::token, telemetry::metrics::Metrics};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use quick_cache::sync::Cache;
 use serde_json::{Value, json};
-use std::sync::Arc;
-use std::time::Duration;
-use tokio::sync::{Semaphore, oneshot};
-use toolgate_api::{Approval, Approve, Callee, ErrorType, Event, Reject, StandingApproval, Surface};
+use std::{sync::Arc, time::Duration};
+use tokio::sync::{mpsc, oneshot};
+use toolgate_api::{Approval, Approve, Callee, Event, Reject, StandingApproval, Surface};
+use toolgate_wire::json::Checked;
 
-const MAX_STANDING: usize = 4096;
+const MAX_UNANNOUNCED: usize = 64;
 const LONGEST_STANDING: Duration = Duration::from_secs(30 * 24 * 3600);
 const MAX_REASON_CHARS: usize = 1000;
-const WEBHOOK_DEADLINE: Duration = Duration::from_secs(10);
-static WEBHOOKS_IN_FLIGHT: Semaphore = Semaphore::const_new(64);
 
 pub struct Approvals {
     /// Oldest first. `None` once the daemon is stopping.
     queue: Mutex<Option<Vec<Pending>>>,
-    standing: Cache<(AgentKey, Callee), StandingApproval>,
+    announcements: mpsc::Sender<Announcement>,
     metrics: Arc<Metrics>,
 }
 
 struct Pending {
     approval: Arc<Approval>,
     agent: AgentKey,
+    state: Arc<AgentState>,
     callee: Option<Callee>,
     answer: oneshot::Sender<Answer>,
+}
+
+/// A waiting call without its arguments, which may hold secrets.
+pub struct Announcement {
+    pub id: String,
+    pub json: Value,
 }
 
 enum Answer {
@@ -51,8 +56,9 @@ pub enum AnswerError {
 }
 
 impl Approvals {
-    pub(super) fn new(metrics: Arc<Metrics>) -> Self {
-        Self { queue: Mutex::new(Some(Vec::new())), standing: Cache::new(MAX_STANDING), metrics }
+    pub(super) fn new(metrics: Arc<Metrics>) -> (Self, mpsc::Receiver<Announcement>) {
+        let (announcements, receiver) = mpsc::channel(MAX_UNANNOUNCED);
+        (Self { queue: Mutex::new(Some(Vec::new())), announcements, metrics }, receiver)
     }
 
     pub fn list(&self, org: &str) -> Vec<Approval> {
@@ -74,7 +80,7 @@ impl Approvals {
             let Approval { id, org, agent, tool, .. } = &*pending.approval;
             let [id, org, agent, tool, actor] = [id, org, agent, tool, actor].map(String::from);
             let standing = StandingApproval { id, org, agent, tool, actor, expires_at: Timestamp::now() + period };
-            self.standing.insert((pending.agent, callee), standing);
+            pending.state.standing.add(callee, pending.approval.rule.clone(), standing);
         }
         let answer = Answer::Approved(Approved { actor: actor.into(), arguments: how.arguments });
         pending.answer.send(answer).map_err(|_| AnswerError::NotFound)?;
@@ -88,64 +94,26 @@ impl Approvals {
         Ok(Arc::unwrap_or_clone(pending.approval))
     }
 
-    /// The first to end comes first.
-    pub fn list_standing(&self, org: &str) -> Vec<StandingApproval> {
-        let all = self.standing.iter().map(|(_, standing)| standing);
-        let mut listed: Vec<_> = all.filter(|standing| standing.org == org && still_holds(standing)).collect();
-        listed.sort_by_key(|standing| standing.expires_at);
-        listed
-    }
-
-    pub fn revoke(&self, org: &str, id: &str) -> Option<StandingApproval> {
-        let (key, _) = self.standing.iter().find(|(_, standing)| standing.org == org && standing.id == id)?;
-        self.standing.remove(&key).map(|(_, standing)| standing)
-    }
-
     /// Refuses the waiting calls and all later ones, so that a stop need not wait for an admin.
     pub fn close(&self) {
         self.queue.lock().take();
         self.metrics.pending_approvals.set(0);
     }
 
-    pub(super) async fn ask(
-        &self,
-        settings: &Arc<Settings>,
-        caller: &Caller,
-        rule: &str,
-        event: &mut Event,
-        arguments: &Arguments,
-    ) -> Result<Approved, Refusal> {
-        let standing = event.callee.clone().and_then(|callee| self.standing.get(&(caller.key(), callee)));
-        if let Some(StandingApproval { actor, .. }) = standing.filter(still_holds) {
-            return Ok(Approved { actor, arguments: None });
+    fn announce(&self, approval: &Approval) {
+        let Approval { id, org, agent, task, surface, tool, rule, host, created_at, expires_at, .. } = approval;
+        let json = json!({
+            "event": "approval.pending", "id": id, "org": org, "agent": agent, "task": task, "surface": surface,
+            "tool": tool, "rule": rule, "host": host, "created_at": created_at, "expires_at": expires_at,
+        });
+        if self.announcements.try_send(Announcement { id: id.clone(), json }).is_err() {
+            log::warn!("approval {id} was not announced: the webhook is too slow");
         }
-
-        let timeout = settings.config.approvals.timeout;
-        let approval = Arc::new(describe(caller, rule, event, arguments, timeout));
-        let (answer, answered) = oneshot::channel();
-        let pending = Pending { approval: approval.clone(), agent: caller.key(), callee: event.callee.clone(), answer };
-        self.enqueue(settings, pending)?;
-        let _withdraw = Withdraw { approvals: self, approval: &approval };
-        announce(settings, &approval);
-
-        let outcome = match tokio::time::timeout(timeout, answered).await {
-            Ok(Ok(Answer::Approved(approved))) => return Ok(approved),
-            Ok(Ok(Answer::Rejected { actor, reason })) => {
-                event.actor = Some(actor);
-                format!("an admin rejected it{}", reason.map(|reason| format!(": {reason}")).unwrap_or_default())
-            }
-            Ok(Err(_closed)) => "Toolgate stopped before an admin answered".into(),
-            Err(_elapsed) => format!("no admin answered within {}", humantime::format_duration(timeout)),
-        };
-        let tool = tool_name(event);
-        let message = format!("The call to {tool} needs approval under Toolgate policy '{rule}', and {outcome}.");
-        Err(Refusal::new(ErrorType::PolicyDenied, message).by_rule(rule))
     }
 
     /// When the daemon is stopping, the call is dropped here, which refuses it.
-    fn enqueue(&self, settings: &Settings, pending: Pending) -> Result<(), Refusal> {
-        let limits = &settings.config.approvals;
-        let full = |key| Refusal::past_limit(ErrorType::Unavailable, "Too many calls wait for approval", key);
+    fn enqueue(&self, limits: &config::Approvals, pending: Pending) -> Result<(), Failure> {
+        let full = |key| Failure::past_limit(Fault::Unavailable, "Too many calls wait for approval", key);
         if let Some(queue) = &mut *self.queue.lock() {
             if queue.iter().filter(|other| other.agent == pending.agent).count() >= limits.max_pending_per_agent {
                 return Err(full("approvals.max_pending_per_agent"));
@@ -175,8 +143,42 @@ impl Approvals {
     }
 }
 
-fn still_holds(standing: &StandingApproval) -> bool {
-    Timestamp::now() < standing.expires_at
+impl Gate {
+    /// Waits for an admin to satisfy the `ask` rule in `event`. `tool` is the call's name in a message.
+    pub(super) async fn ask(
+        &self,
+        caller: &Caller,
+        tool: &str,
+        event: &mut Event,
+        arguments: &Checked,
+    ) -> Result<Approved, Failure> {
+        let (state, rule, callee) = (self.agent(caller), event.rule.clone().unwrap_or_default(), event.callee.clone());
+        if let Some(actor) = callee.as_ref().and_then(|callee| state.standing.approver(callee, &rule)) {
+            return Ok(Approved { actor, arguments: None });
+        }
+
+        let settings = &self.config.get().approvals;
+        let approval = Arc::new(describe(caller, &rule, event, arguments, settings.timeout));
+        let (answer, answered) = oneshot::channel();
+        let pending = Pending { approval: approval.clone(), agent: caller.key(), state, callee, answer };
+        self.approvals.enqueue(settings, pending)?;
+        let _withdraw = Withdraw { approvals: &self.approvals, approval: &approval };
+        if settings.webhook.is_some() {
+            self.approvals.announce(&approval);
+        }
+
+        let outcome = match tokio::time::timeout(settings.timeout, answered).await {
+            Ok(Ok(Answer::Approved(approved))) => return Ok(approved),
+            Ok(Ok(Answer::Rejected { actor, reason })) => {
+                event.actor = Some(actor);
+                format!("an admin rejected it{}", reason.map(|reason| format!(": {reason}")).unwrap_or_default())
+            }
+            Ok(Err(_closed)) => "Toolgate stopped before an admin answered".into(),
+            Err(_elapsed) => format!("no admin answered within {}", humantime::format_duration(settings.timeout)),
+        };
+        let message = format!("The call to {tool} needs approval under Toolgate policy '{rule}', and {outcome}.");
+        Err(Refusal::new(Ground::Policy, message).by_rule(rule).into())
+    }
 }
 
 impl Pending {
@@ -206,7 +208,7 @@ impl Drop for Withdraw<'_> {
     }
 }
 
-fn describe(caller: &Caller, rule: &str, event: &Event, arguments: &Arguments, timeout: Duration) -> Approval {
+fn describe(caller: &Caller, rule: &str, event: &Event, arguments: &Checked, timeout: Duration) -> Approval {
     let created_at = Timestamp::now();
     Approval {
         id: token::random_id(),
@@ -217,29 +219,8 @@ fn describe(caller: &Caller, rule: &str, event: &Event, arguments: &Arguments, t
         tool: event.tool.clone().unwrap_or_default(),
         rule: rule.into(),
         host: event.host.clone(),
-        arguments: arguments.value().clone(),
+        arguments: limits::scan(arguments.rough_size(), || arguments.value().clone()),
         created_at,
         expires_at: created_at.checked_add(timeout).unwrap_or(Timestamp::MAX),
     }
-}
-
-/// Tells the webhook, without the arguments, which may hold secrets. The call waits whether or not this works.
-fn announce(settings: &Arc<Settings>, approval: &Approval) {
-    let Some(url) = settings.config.approvals.webhook.clone() else { return };
-    let Ok(turn) = WEBHOOKS_IN_FLIGHT.try_acquire() else {
-        return log::warn!("approval {} was not announced: the webhook is too slow", approval.id);
-    };
-    let Approval { id, org, agent, task, surface, tool, rule, host, created_at, expires_at, .. } = approval;
-    let announcement = json!({
-        "event": "approval.pending", "id": id, "org": org, "agent": agent, "task": task, "surface": surface,
-        "tool": tool, "rule": rule, "host": host, "created_at": created_at, "expires_at": expires_at,
-    });
-    let (settings, id) = (settings.clone(), id.clone());
-    tokio::spawn(async move {
-        let sent = settings.egress.post_webhook(&url, announcement.to_string().into_bytes());
-        if let Err(error) = tokio::time::timeout(WEBHOOK_DEADLINE, sent).await.map_err(Into::into).flatten() {
-            log::warn!("approval {id} was not announced to the webhook: {error}");
-        }
-        drop(turn);
-    });
 }

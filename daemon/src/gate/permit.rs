@@ -1,115 +1,242 @@
-//! A permit is the gate's yes, and the audit record that its holder still owes.
+//! A permit is the gate's yes to one destination, and the records that its holder still owes.
 
-use super::arguments::Arguments;
-use crate::{audit::Audit, error::Refusal, identity::Caller, telemetry::metrics::Metrics};
+use super::decide::{self, Decision, Facts, Protocol};
+use super::open_calls::{OpenCall, OpenCalls};
+use super::request::{Call, Destination};
+use super::{Gate, LegacyStream, record::Record};
+use crate::error::{Failure, Fault, Ground, Refusal};
+use crate::{identity::Caller, limits, state::Snapshot};
+use http::{HeaderMap, StatusCode};
 use serde_json::Value;
-use std::{mem, sync::Arc, time::Instant};
-use toolgate_api::{CallStatus, Event, RecordKind};
-use toolgate_wire::Verdict;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use toolgate_api::Surface;
+use toolgate_wire::{Verdict, json::Checked, mcp::RequestId};
 
-pub(super) struct Recorder {
-    pub audit: Audit,
-    pub metrics: Arc<Metrics>,
-}
-
-/// Nothing leaves without one, and only the gate makes one. It writes its record when it ends, however it ends.
+/// Nothing leaves without one, and only the gate makes one. Dropping it records what is still open as cancelled.
 #[must_use]
 pub struct Permit {
-    recorder: Arc<Recorder>,
-    event: Box<Event>,
-    /// Other records stand for this one.
-    silent: bool,
-    started: Instant,
-    pub(super) arguments: Arguments,
-    pub(super) edited: bool,
+    pub(super) gate: Arc<Gate>,
+    pub(super) caller: Caller,
+    pub(super) to: Destination,
+    /// Names it in the debug log, and in a table of open calls that it shares.
+    pub(super) number: u64,
+    pub(super) protocol: Protocol,
+    /// The request's own. One that carries calls has none.
+    pub(super) record: Option<Record>,
+    pub(super) open: Option<OpenCalls>,
+    /// Whether answers come on a stream that outlives this request.
+    pub(super) answered_elsewhere: bool,
+    /// Each call's arguments as they were judged, and whether an approval edited them.
+    pub(super) arguments: Vec<(Checked, bool)>,
 }
 
 impl Permit {
-    pub(super) fn open(recorder: &Arc<Recorder>, caller: Option<&Caller>, mut event: Event) -> Self {
-        if let Some(Caller { agent, task }) = caller {
-            (event.org, event.agent) = (Some(agent.org.clone()), Some(agent.id.clone()));
-            event.task = task.as_deref().map(Into::into);
+    pub(super) fn new(gate: &Arc<Gate>, caller: &Caller, to: Destination) -> Self {
+        static NUMBERS: AtomicU64 = AtomicU64::new(1);
+        Self {
+            gate: gate.clone(),
+            caller: caller.clone(),
+            to,
+            number: NUMBERS.fetch_add(1, Relaxed),
+            protocol: Protocol::Other,
+            record: None,
+            open: None,
+            answered_elsewhere: false,
+            arguments: Vec::new(),
         }
-        let (recorder, event) = (recorder.clone(), Box::new(event));
-        Self { recorder, event, silent: false, started: Instant::now(), arguments: Arguments::default(), edited: false }
     }
 
-    pub(super) fn event(&mut self) -> &mut Event {
-        &mut self.event
+    pub(super) fn with_own_record(self) -> Self {
+        Self { record: Some(Record::of_request(&self.gate, Some(&self.caller), &self.to, 0)), ..self }
     }
 
-    /// The arguments that were judged, which an approval may have edited. The call runs with these and no others.
-    pub fn take_arguments(&mut self) -> Value {
-        mem::take(&mut self.arguments).into_value()
+    pub(super) fn admit(mut self) -> Result<Self, Failure> {
+        match self.decide_host() {
+            Ok(_) => Ok(self),
+            Err(failure) => Err(self.fail(failure)),
+        }
     }
 
-    pub fn was_edited(&self) -> bool {
-        self.edited
+    /// Returns what monitor mode passed over.
+    fn decide_host(&mut self) -> Result<Option<Refusal>, Failure> {
+        let rules = self.gate.state.snapshot();
+        let decision = self.decide(&rules, &[], &|_, _| false);
+        self.protocol = decision.protocol;
+        self.record.iter_mut().for_each(|record| record.note_host(rules.revision, &decision));
+        decision.refusal.map_or(Ok(()), Err)?;
+        self.check_trail().map(|()| decision.waived)
     }
 
-    /// What to tell a filter that still holds the call as it came.
-    pub fn verdict(&mut self) -> Verdict {
-        let arguments = mem::take(&mut self.arguments);
-        if self.edited { Verdict::Edit(arguments.into_value()) } else { Verdict::Allow }
+    pub(super) fn decide(&self, rules: &Snapshot, calls: &[Call], approved: &dyn Fn(usize, &str) -> bool) -> Decision {
+        let decide = |facts: Facts| decide::decide(rules, &Facts { approved, ..facts }, &self.to, calls);
+        let decision = self.gate.with_facts(rules, &self.caller.agent, &self.to, decide);
+        // Paths, queries and arguments may hold secrets, so they stay out.
+        log::debug!(
+            request = self.number, org = self.caller.agent.org.as_str(), agent = self.caller.agent.id.as_str();
+            "{} under revision {}: {decision}",
+            self.to.host().map_or_else(|| "no host".into(), ToString::to_string), rules.revision
+        );
+        decision
     }
 
-    /// Whether a `--tunnel` rule says not to look inside.
+    pub(super) fn check_trail(&self) -> Result<(), Failure> {
+        self.gate.audit.admit().map_err(|cause| Failure::new(Fault::Unavailable, cause.to_string()))
+    }
+
+    /// For a further request that this permit's work takes, such as a redirect. This permit's records stand for it.
+    pub fn onward(&mut self, to: impl Into<Destination>) -> Result<Self, Failure> {
+        let mut next = Self::new(&self.gate, &self.caller, to.into());
+        let waived = next.decide_host()?;
+        self.note(|record| record.note_waived(waived.as_ref()));
+        Ok(next)
+    }
+
+    /// For what a built-in tool really sends, which may differ from what the agent wrote.
+    pub fn guard_again(&self, tool: &str, sent: Value) -> Result<(), Refusal> {
+        let (rules, sent) = (self.gate.state.snapshot(), Checked::from(sent));
+        limits::scan(sent.rough_size(), || decide::guard(&rules, Surface::Builtin, tool, &sent))
+    }
+
+    /// For one message on this permit's WebSocket. Its calls are answered on the socket.
+    pub fn for_message(&self, answers: &super::Replies) -> Self {
+        Self {
+            open: Some(answers.open.clone()),
+            answered_elsewhere: true,
+            ..Self::new(&self.gate, &self.caller, self.to.clone())
+        }
+    }
+
+    /// If this request posts to a legacy SSE stream's endpoint, its calls will be answered on that stream.
+    pub fn find_legacy_stream(&mut self) -> Option<Arc<LegacyStream>> {
+        let stream = self.gate.legacy_streams.posted_to(&self.caller.agent.org, self.to.url()?)?;
+        (self.open, self.answered_elsewhere) = (Some(stream.open.clone()), true);
+        Some(stream)
+    }
+
+    /// Leaves the calls with their agent, which runs them and reports their outcomes under these ids.
+    pub fn await_reports(self, ids: impl IntoIterator<Item = RequestId>) {
+        let calls = self.open.iter().flat_map(|open| open.take());
+        let calls = calls.zip(ids).map(|(call, id)| OpenCall { id: Some(id), ..call });
+        self.gate.agent(&self.caller).running.add(calls);
+    }
+
+    pub fn destination(&self) -> &Destination {
+        &self.to
+    }
+
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
     pub fn is_tunnel(&self) -> bool {
-        self.event.kind == RecordKind::Tunnel
+        self.protocol == Protocol::Tunnel
     }
 
-    pub fn note_http_status(&mut self, status: http::StatusCode) {
-        self.event().http_status = Some(status.as_u16());
+    pub fn has_calls(&self) -> bool {
+        self.open.is_some()
     }
 
-    /// From here on, a client that leaves has had its answer: dropping the permit is no failure.
+    /// For a surface that still holds the calls as they came: what to change in each.
+    pub fn take_edits(&mut self) -> Vec<Verdict> {
+        let verdict = |(arguments, edited): (Checked, _)| {
+            if edited { Verdict::Edit(arguments.into_value()) } else { Verdict::Allow }
+        };
+        self.arguments.drain(..).map(verdict).collect()
+    }
+
+    /// The arguments of a lone call, which an approval may have edited. It runs with these and no others.
+    pub fn take_arguments(&mut self) -> Value {
+        let (arguments, _) = self.arguments.pop().unwrap_or_default();
+        limits::scan(arguments.rough_size(), || arguments.into_value())
+    }
+
+    /// Resolves when a change of rules, agents or config withdraws what a long-lived connection was permitted as.
+    pub async fn revoked(&self) -> Refusal {
+        let mut changes = self.gate.changes();
+        loop {
+            let now = self.decide(&self.gate.state.snapshot(), &[], &|_, _| false);
+            if let Some(refusal) = now.refusal {
+                return refusal;
+            }
+            let how = match (self.protocol, now.protocol) {
+                (was, is) if was == is => None,
+                (Protocol::Tunnel, _) => Some("Its tunnel rule was removed"),
+                (_, Protocol::Model(_)) => Some("It is no registered server any more"),
+                _ => None,
+            };
+            if let Some((how, host)) = how.zip(self.to.host()) {
+                return Refusal::new(Ground::Policy, format!("The connection to {host} was closed. {how}."));
+            }
+            changes.next().await;
+        }
+    }
+
+    pub fn note_http_status(&mut self, status: StatusCode) {
+        self.note(|record| record.event.http_status = Some(status.as_u16()));
+    }
+
+    /// The response to this very request has begun. From here on, a client that leaves has had its answer.
+    pub fn note_response(&mut self, status: StatusCode, headers: &HeaderMap) {
+        if let Some(record) = &mut self.record {
+            record.event.http_status = Some(status.as_u16());
+            record.note_answered();
+        } else if !status.is_success() {
+            self.note_http_status(status);
+            self.end_calls(|record| record.finish(Some(&format!("the server answered {status}"))));
+        }
+        self.note_trailers(headers);
+    }
+
     pub fn note_answered(&mut self) {
-        self.event().status = Some(CallStatus::Completed);
+        self.record.iter_mut().for_each(Record::note_answered);
     }
 
-    pub fn complete(mut self) {
-        self.note_answered();
-    }
-
-    /// The reason must not quote arguments or results: the trail holds those only if the operator opts in.
-    pub fn fail(mut self, reason: impl Into<String>) {
-        let event = self.event();
-        (event.status, event.reason) = (Some(CallStatus::Failed), Some(reason.into()));
-    }
-
-    /// Ends as denied, blocked or failed, by the refusal's kind.
-    pub fn refuse(mut self, refusal: &Refusal) {
-        if let Some(key) = refusal.limit {
-            self.recorder.metrics.limit_hit(key);
-        }
-        let (event, status) = (self.event(), refusal.audit_status());
-        (event.status, event.reason) =
-            (Some(status), Some(refusal.recorded.as_deref().unwrap_or(&refusal.message).into()));
-        if status != CallStatus::Failed {
-            event.rule.clone_from(&refusal.rule);
-            event.monitored = false;
+    /// gRPC puts its outcome in the trailers or, with no message, in the head.
+    pub fn note_trailers(&self, trailers: &HeaderMap) {
+        if self.has_calls() && trailers.get("grpc-status").is_some_and(|status| status != "0") {
+            self.end_calls(|record| record.finish(Some("the server answered with a gRPC error")));
         }
     }
 
-    /// A request that carries calls has no record of its own, unless monitor mode passed over a host rule for it.
-    pub fn leave_record_to_calls(&mut self) {
-        self.silent = !self.event.monitored;
+    /// The work has ended as it should.
+    pub fn complete(self) {
+        let ends_here = |call: &OpenCall| call.permit == self.number && !(self.answered_elsewhere && call.id.is_some());
+        self.open.iter().for_each(|open| _ = open.end(ends_here, |record| record.finish(None)));
+        self.record.into_iter().for_each(|record| record.finish(None));
     }
-}
 
-impl Drop for Permit {
-    fn drop(&mut self) {
-        if self.silent {
-            return;
+    /// Ends as denied, blocked or failed, and hands the failure back for its rendering.
+    pub fn fail(self, failure: Failure) -> Failure {
+        log::debug!(request = self.number; "ended as {}", failure.kind());
+        self.gate.count_limit(&failure);
+        self.share(&failure);
+        failure
+    }
+
+    /// The same, for a failure that another permit counts.
+    pub fn share(self, failure: &Failure) {
+        self.end_calls(|record| record.end(failure));
+        self.record.into_iter().for_each(|record| record.end(failure));
+    }
+
+    pub fn end<T>(self, outcome: &Result<T, Failure>) {
+        match outcome {
+            Ok(_) => self.complete(),
+            Err(failure) => drop(self.fail(failure.clone())),
         }
-        let mut event = mem::take(&mut *self.event);
-        if event.status.is_none() {
-            event.status = Some(CallStatus::Failed);
-            event.reason = Some("cancelled: the connection ended first".into());
-        }
-        let duration = self.started.elapsed();
-        event.duration_ms = Some(duration.as_millis().try_into().unwrap_or(u64::MAX));
-        self.recorder.metrics.observe(&event, duration);
-        self.recorder.audit.record(event);
+    }
+
+    fn end_calls(&self, end: impl Fn(Record)) {
+        self.open.iter().for_each(|open| _ = open.end(|call| call.permit == self.number, &end));
+    }
+
+    fn note(&mut self, note: impl Fn(&mut Record)) {
+        self.record.iter_mut().for_each(&note);
+        self.open.iter().for_each(|open| open.note(self.number, &note));
     }
 }

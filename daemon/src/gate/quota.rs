@@ -1,47 +1,45 @@
-//! Counts calls against the limit of an allow rule, for each agent. A restart starts the counts afresh.
+//! Counts one agent's calls against the limits of allow rules. A restart starts the counts afresh.
 
-use crate::error::{self, Refusal};
-use crate::identity::{AgentKey, Caller};
+use super::decide::CallDecision;
+use crate::error::{Ground, Refusal, whole_seconds};
 use parking_lot::Mutex;
-use std::{collections::HashMap, time::Instant};
-use toolgate_api::ErrorType;
+use std::{collections::HashMap, sync::LazyLock, time::Instant};
 use toolgate_policy::{Limit, Window};
 
-const FIRST_SWEEP: usize = 1024;
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
-/// Admins bound its size: it has at most one window for each agent and rule in use.
-pub struct Quotas {
-    epoch: Instant,
-    table: Mutex<Table>,
-}
-
+/// Admins bound its size: it has at most one window for each rule in use.
 #[derive(Default)]
-struct Table {
-    windows: HashMap<(AgentKey, String, Limit), Window>,
-    /// Idle windows are swept out when there are this many.
-    sweep_at: usize,
-}
-
-impl Default for Quotas {
-    fn default() -> Self {
-        Self { epoch: Instant::now(), table: Mutex::default() }
-    }
-}
+pub struct Quotas(Mutex<HashMap<(String, Limit), Window>>);
 
 impl Quotas {
-    pub fn charge(&self, caller: &Caller, rule: &str, limit: Limit, tool: String) -> Result<(), Refusal> {
-        let Table { windows, sweep_at } = &mut *self.table.lock();
-        let now = self.epoch.elapsed();
-        if windows.len() >= *sweep_at {
-            windows.retain(|(_, _, limit), window| !window.is_idle(*limit, now));
-            *sweep_at = FIRST_SWEEP.max(2 * windows.len());
+    /// Says of each call whether it is over its limit. With `all_or_none`, one that is leaves all of them uncounted.
+    pub fn charge<'a>(
+        &self,
+        calls: impl Iterator<Item = (&'a CallDecision, Limit)>,
+        all_or_none: bool,
+    ) -> Vec<Option<Refusal>> {
+        let mut windows = self.0.lock();
+        let (now, mut charged, mut over) = (EPOCH.elapsed(), Vec::new(), Vec::new());
+        // Sweeping only when the table would grow keeps the cost for each call constant.
+        if windows.len() == windows.capacity() {
+            windows.retain(|(_, limit), window| !window.is_idle(*limit, now));
         }
-        windows.entry((caller.key(), rule.into(), limit)).or_default().charge(limit, now).map_err(|wait| {
-            let seconds = error::whole_seconds(wait);
-            let message = format!(
-                "The call to {tool} is over the limit of {limit} in Toolgate policy '{rule}'. Try again in {seconds} s."
-            );
-            Refusal { retry_after: Some(wait), ..Refusal::new(ErrorType::RateLimited, message).by_rule(rule) }
-        })
+        for (call, limit) in calls {
+            let key = (call.rule.clone().unwrap_or_default(), limit);
+            let counted = windows.entry(key.clone()).or_default().charge(limit, now);
+            over.push(counted.err().map(|retry_after| {
+                let (tool, rule, seconds) = (call.shown(), &key.0, whole_seconds(retry_after));
+                let message = format!(
+                    "The call to {tool} is over the limit of {limit} in Toolgate policy '{rule}'. Try again in {seconds} s."
+                );
+                Refusal::new(Ground::Quota { retry_after }, message).by_rule(rule)
+            }));
+            charged.extend(counted.is_ok().then_some(key));
+        }
+        if all_or_none && charged.len() < over.len() {
+            charged.into_iter().for_each(|key| windows.entry(key).or_default().refund());
+        }
+        over
     }
 }

@@ -1,66 +1,92 @@
 //! A call in a model's answer comes by again when the agent runs it. A voucher says that it has been paid for.
 
-use super::arguments::Arguments;
-use crate::identity::{AgentKey, Caller};
+use super::decide::CallDecision;
+use aws_lc_rs::digest::{SHA256, digest};
 use parking_lot::Mutex;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use toolgate_api::{Callee, Surface};
 use toolgate_policy::Rulebook;
+use toolgate_wire::json::Checked;
 
 /// Long enough for an agent to ask its user first.
 const VALID_FOR: Duration = Duration::from_secs(600);
 const MAX_PER_AGENT: usize = 256;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Paid {
-    pub approved_by: Option<String>,
+    /// Each `ask` rule that was satisfied, and by whom.
+    pub approvals: Vec<(String, String)>,
     /// The rule whose quota was charged.
     pub charged_to: Option<String>,
 }
 
-struct Voucher {
+impl Paid {
+    pub fn approver(&self, rule: &str) -> Option<&str> {
+        self.approvals.iter().find(|(approved, _)| approved == rule).map(|(_, actor)| actor.as_str())
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.approvals.extend_from_slice(&other.approvals);
+        self.charged_to.clone_from(&other.charged_to);
+    }
+}
+
+pub struct Voucher {
     callee: Callee,
     fingerprint: Vec<u8>,
     issued: Instant,
-    paid: Paid,
-}
-
-#[derive(Default)]
-pub struct Vouchers(Mutex<HashMap<AgentKey, VecDeque<Voucher>>>);
-
-impl Vouchers {
-    pub fn issue(&self, caller: &Caller, callee: &Callee, arguments: &Arguments, paid: Paid) {
-        if !matches!(callee, Callee::Model { .. }) || (paid.approved_by.is_none() && paid.charged_to.is_none()) {
-            return;
-        }
-        let (callee, fingerprint) = (callee.clone(), arguments.fingerprint());
-        let mut all = self.0.lock();
-        all.retain(|_, vouchers| vouchers.back().is_some_and(Voucher::is_valid));
-        let vouchers = all.entry(caller.key()).or_default();
-        if vouchers.len() == MAX_PER_AGENT {
-            vouchers.pop_front();
-        }
-        vouchers.push_back(Voucher { callee, fingerprint, issued: Instant::now(), paid });
-    }
-
-    /// A voucher serves once, for the same agent, tool and arguments.
-    pub fn redeem(&self, rulebook: &Rulebook, caller: &Caller, callee: &Callee, arguments: &Arguments) -> Paid {
-        if callee.surface() == Surface::Model || !self.0.lock().contains_key(&caller.key()) {
-            return Paid::default();
-        }
-        let fingerprint = arguments.fingerprint();
-        let fits = |voucher: &Voucher| {
-            voucher.fingerprint == fingerprint && voucher.is_valid() && rulebook.same_tool(&voucher.callee, callee)
-        };
-        let mut all = self.0.lock();
-        let found = all.get_mut(&caller.key()).and_then(|vouchers| vouchers.remove(vouchers.iter().position(fits)?));
-        found.map(|voucher| voucher.paid).unwrap_or_default()
-    }
+    pub paid: Paid,
 }
 
 impl Voucher {
-    fn is_valid(&self) -> bool {
-        self.issued.elapsed() < VALID_FOR
+    pub fn of(callee: &Callee, arguments: &Checked, paid: &Paid) -> Option<Self> {
+        let is_due =
+            matches!(callee, Callee::Model { .. }) && (!paid.approvals.is_empty() || paid.charged_to.is_some());
+        is_due.then(|| Self {
+            callee: callee.clone(),
+            fingerprint: fingerprint(arguments),
+            issued: Instant::now(),
+            paid: paid.clone(),
+        })
     }
+}
+
+#[derive(Default)]
+pub struct Vouchers(Mutex<VecDeque<Voucher>>);
+
+impl Vouchers {
+    pub fn keep(&self, voucher: Voucher) {
+        let mut all = self.0.lock();
+        all.retain(|voucher| voucher.issued.elapsed() < VALID_FOR);
+        if all.len() == MAX_PER_AGENT {
+            all.pop_front();
+        }
+        all.push_back(voucher);
+    }
+
+    /// A voucher serves once, for the same tool and arguments, under the rule that issued it.
+    pub fn redeem(&self, rulebook: &Rulebook, call: &CallDecision, arguments: &Checked) -> Option<Voucher> {
+        if call.callee.surface() == Surface::Model || self.0.lock().is_empty() {
+            return None;
+        }
+        let (fingerprint, rule) = (fingerprint(arguments), call.rule.as_deref()?);
+        let fits = |Voucher { callee, paid, issued, fingerprint: own }: &Voucher| {
+            // An unknown alias may stand for any server. That will do for a count, but an admin approved one server.
+            let is_approved = || paid.approver(rule).is_some() && rulebook.same_server(callee, &call.callee);
+            *own == fingerprint
+                && issued.elapsed() < VALID_FOR
+                && rulebook.same_tool(callee, &call.callee)
+                && (paid.charged_to.as_deref() == Some(rule) || is_approved())
+        };
+        let mut all = self.0.lock();
+        all.iter().position(fits).and_then(|at| all.remove(at))
+    }
+}
+
+/// The same for the same arguments, in whatever order an agent wrote their keys.
+fn fingerprint(arguments: &Checked) -> Vec<u8> {
+    let mut sorted = if arguments.value().is_null() { serde_json::json!({}) } else { arguments.value().clone() };
+    sorted.sort_all_objects();
+    digest(&SHA256, sorted.to_string().as_bytes()).as_ref().to_vec()
 }

@@ -1,11 +1,11 @@
 //! The one body type that the daemon sends, in either direction.
 
-use crate::error::Refusal;
+use crate::error::Failure;
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 
-pub type Body = UnsyncBoxBody<Bytes, Refusal>;
+pub type Body = UnsyncBoxBody<Bytes, Failure>;
 
 pub fn full(content: impl Into<Bytes>) -> Body {
     Full::new(content.into()).map_err(|never| match never {}).boxed_unsync()

@@ -1,14 +1,14 @@
 //! Reads a body with its content coding undone, in pieces of bounded size.
 
 use super::coding::Decoder;
-use crate::error::{self, Refusal};
+use crate::error::Fault;
+use crate::error::{self, Failure};
 use crate::limits::Reservation;
 use bytes::Bytes;
 use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use std::fmt::Display;
-use toolgate_api::ErrorType;
 
 pub struct DecodedBody {
     /// `None` once it has ended.
@@ -16,21 +16,21 @@ pub struct DecodedBody {
     decoder: Option<Decoder>,
     started: bool,
     /// Whose fault a broken body is.
-    blame: ErrorType,
+    blame: Fault,
 }
 
 impl DecodedBody {
-    pub fn new(headers: &HeaderMap, body: Incoming, blame: ErrorType) -> Result<Self, Refusal> {
+    pub fn new(headers: &HeaderMap, body: Incoming, blame: Fault) -> Result<Self, Failure> {
         let decoder = Decoder::for_headers(headers).map_err(|error| broken(blame, error))?;
         Ok(Self { body: Some(body), decoder, started: false, blame })
     }
 
-    pub fn of(response: Response<Incoming>) -> Result<Self, Refusal> {
+    pub fn of(response: Response<Incoming>) -> Result<Self, Failure> {
         let (head, body) = response.into_parts();
-        Self::new(&head.headers, body, ErrorType::Upstream)
+        Self::new(&head.headers, body, Fault::Upstream)
     }
 
-    pub async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
+    pub async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
         loop {
             // An empty body is no cut stream, whatever coding it names.
             if let Some(decoder) = self.decoder.as_mut().filter(|_| self.started)
@@ -58,7 +58,7 @@ impl DecodedBody {
     }
 
     /// Stops early once it has more than `limit` bytes.
-    pub async fn up_to(&mut self, limit: usize, held: &mut Reservation) -> Result<Vec<u8>, Refusal> {
+    pub async fn up_to(&mut self, limit: usize, held: &mut Reservation) -> Result<Vec<u8>, Failure> {
         let mut bytes = Vec::new();
         while bytes.len() <= limit
             && let Some(piece) = self.next().await?
@@ -70,7 +70,7 @@ impl DecodedBody {
     }
 }
 
-fn broken(blame: ErrorType, cause: impl Display) -> Refusal {
-    let whose = if blame == ErrorType::Upstream { "answer's" } else { "request's" };
-    Refusal::new(blame, format!("the {whose} body cannot be read: {cause}"))
+fn broken(blame: Fault, cause: impl Display) -> Failure {
+    let whose = if blame == Fault::Upstream { "answer's" } else { "request's" };
+    Failure::new(blame, format!("the {whose} body cannot be read: {cause}"))
 }

@@ -1,8 +1,13 @@
 //! HTTP as every listener and client here needs it.
 
+pub mod addresses;
 pub mod body;
+pub mod channel;
 pub mod coding;
 pub mod decoded_body;
+pub mod errors;
+pub mod headers;
+pub mod keep_alive;
 pub mod server;
 mod stall;
 pub mod timed_body;

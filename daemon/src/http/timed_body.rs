@@ -1,21 +1,20 @@
 //! Bodies that come off the network: each may be silent only for so long, and may last for ever.
 
-use crate::error::{self, Refusal};
+use crate::error::Fault;
+use crate::error::{self, Failure};
 use crate::limits::IdleTimer;
 use bytes::Bytes;
-use http::StatusCode;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::{pin::Pin, sync::Arc, time::Duration};
-use toolgate_api::ErrorType;
 
 /// How long the rest of a refused upload is read and dropped.
 const LINGER: Duration = Duration::from_secs(10);
 
-pub type Polled = Poll<Option<Result<Frame<Bytes>, Refusal>>>;
+pub type Polled = Poll<Option<Result<Frame<Bytes>, Failure>>>;
 
 impl IdleTimer {
     /// `Err(None)` when the body was silent for too long.
@@ -31,9 +30,9 @@ impl IdleTimer {
         Poll::Ready(frame.map(|frame| frame.map_err(|error| Some(error::root_cause(&error)))))
     }
 
-    fn too_long(&self, who: &str, key: &'static str) -> Refusal {
+    fn too_long(&self, fault: Fault, who: &str, key: &'static str) -> Failure {
         let what = format!("The {who} sent nothing for {}", humantime::format_duration(self.limit));
-        Refusal::past_limit(ErrorType::Timeout, what, key)
+        Failure::past_limit(fault, what, key)
     }
 }
 
@@ -50,13 +49,13 @@ impl FromUpstream {
 
 impl Body for FromUpstream {
     type Data = Bytes;
-    type Error = Refusal;
+    type Error = Failure;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
         let Self { body, silence } = self.get_mut();
         silence.poll_body(body, cx).map_err(|cause| match cause {
-            Some(cause) => Refusal::new(ErrorType::Upstream, format!("The upstream's answer broke off: {cause}")),
-            None => silence.too_long("upstream", "timeouts.upstream_idle"),
+            Some(cause) => Failure::upstream(format!("The upstream's answer broke off: {cause}")),
+            None => silence.too_long(Fault::Timeout, "upstream", "timeouts.upstream_idle"),
         })
     }
 
@@ -89,7 +88,7 @@ impl FromClient {
 
 impl Body for FromClient {
     type Data = Bytes;
-    type Error = Refusal;
+    type Error = Failure;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
         let Self { body, silence, moved } = self.get_mut();
@@ -101,8 +100,8 @@ impl Body for FromClient {
             _ => *body = None,
         }
         Poll::Ready(frame).map_err(|cause| match cause {
-            Some(cause) => Refusal::new(ErrorType::BadRequest, format!("The request's body broke off: {cause}")),
-            None => silence.too_long("client", "timeouts.client_idle").with_status(StatusCode::REQUEST_TIMEOUT),
+            Some(cause) => Failure::bad_request(format!("The request's body broke off: {cause}")),
+            None => silence.too_long(Fault::SlowClient, "client", "timeouts.client_idle"),
         })
     }
 

@@ -4,13 +4,14 @@ mod peer_uid;
 
 pub use peer_uid::peer_uid;
 
+use crate::error::{Ground, Refusal};
 use crate::state::{Snapshot, token::TokenHash};
-use crate::{config::Anonymous, egress, error::Refusal};
+use crate::{config::Anonymous, http::addresses::own_addresses};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderValue};
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
-use toolgate_api::{ANONYMOUS_AGENT, Agent, DEFAULT_ORG, ErrorType, TASK_HEADER};
+use toolgate_api::{ANONYMOUS_AGENT, Agent, DEFAULT_ORG, TASK_HEADER};
 
 const MAX_TASK_CHARS: usize = 256;
 
@@ -32,13 +33,28 @@ impl Caller {
     }
 }
 
-/// An agent as a map key. Ids are unique only within an org.
+/// An agent as a map key. Ids are unique only within an org, and a removed agent's may be given again.
 #[derive(Clone, Debug)]
 pub struct AgentKey(Arc<Agent>);
 
+impl AgentKey {
+    pub fn org(&self) -> &str {
+        &self.0.org
+    }
+
+    pub fn exists_in(&self, snapshot: &Snapshot) -> bool {
+        self.0.id == ANONYMOUS_AGENT
+            || snapshot.agent(&self.0.org, &self.0.id).is_some_and(|now| *self == Self(now.clone()))
+    }
+
+    fn parts(&self) -> (&str, &str, jiff::Timestamp) {
+        (&self.0.org, &self.0.id, self.0.created_at)
+    }
+}
+
 impl PartialEq for AgentKey {
     fn eq(&self, other: &Self) -> bool {
-        (&self.0.org, &self.0.id) == (&other.0.org, &other.0.id)
+        self.parts() == other.parts()
     }
 }
 
@@ -46,7 +62,7 @@ impl Eq for AgentKey {}
 
 impl std::hash::Hash for AgentKey {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        (&self.0.org, &self.0.id).hash(state);
+        self.parts().hash(state);
     }
 }
 
@@ -86,7 +102,7 @@ pub fn take_task(headers: &mut HeaderMap) -> Option<Arc<str>> {
 /// Whether a connection from this address was made on this host. If that cannot be told, it was.
 pub fn is_local(ip: IpAddr) -> bool {
     let ip = ip.to_canonical();
-    ip.is_loopback() || egress::own_addresses().ok().is_none_or(|own| own.contains(&ip))
+    ip.is_loopback() || own_addresses().ok().is_none_or(|own| own.contains(&ip))
 }
 
 pub fn serves_anonymous(setting: Anonymous, snapshot: &Snapshot) -> bool {
@@ -100,7 +116,7 @@ pub fn identify(
     peer: &Peer,
     token: Option<&TokenHash>,
 ) -> Result<Arc<Agent>, Refusal> {
-    let refuse = |message: &str| Refusal::new(ErrorType::Authentication, message);
+    let refuse = |message: &str| Refusal::new(Ground::Identity, message);
     let bound = match peer {
         Peer::Unknown => None,
         Peer::User(uid) => snapshot.agent_by_uid(*uid),

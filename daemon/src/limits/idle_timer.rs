@@ -24,6 +24,11 @@ impl IdleTimer {
         self.since.is_some_and(|since| since.elapsed() >= self.limit)
     }
 
+    /// Ready each time that the limit passes in silence, for keep-alives.
+    pub fn poll_tick(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.poll_too_long(cx).map(|()| self.broken())
+    }
+
     pub fn poll_too_long(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let deadline = *self.since.get_or_insert_with(Instant::now) + self.limit;
         let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(deadline)));

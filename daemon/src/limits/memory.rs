@@ -1,9 +1,9 @@
 //! One memory budget over all held bytes.
 
-use crate::{error::Refusal, telemetry::metrics::Metrics};
+use crate::error::Fault;
+use crate::{error::Failure, telemetry::metrics::Metrics};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use toolgate_api::ErrorType;
 
 /// Larger reservations leave an eighth of the budget free, so a few huge bodies cannot shut out ordinary calls.
 const SMALL_RESERVATION: usize = 256 << 10;
@@ -35,7 +35,7 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    pub fn grow(&mut self, by: usize) -> Result<(), Refusal> {
+    pub fn grow(&mut self, by: usize) -> Result<(), Failure> {
         self.resize(self.bytes.saturating_add(by))
     }
 
@@ -43,7 +43,7 @@ impl Reservation {
         let _ = self.resize(self.bytes.saturating_sub(bytes)); // Shrinking cannot fail.
     }
 
-    pub fn resize(&mut self, bytes: usize) -> Result<(), Refusal> {
+    pub fn resize(&mut self, bytes: usize) -> Result<(), Failure> {
         let MemoryBudget { limit, used, metrics } = &*self.budget;
         if bytes > self.bytes {
             let limit = limit.load(Relaxed);
@@ -51,7 +51,7 @@ impl Reservation {
             let grown = |used: usize| used.checked_add(bytes - self.bytes).filter(|&used| used <= ceiling);
             used.fetch_update(Relaxed, Relaxed, grown).map_err(|_| {
                 let what = "Toolgate has no memory left for holding bodies, so try again";
-                Refusal::past_limit(ErrorType::Unavailable, what, "limits.memory")
+                Failure::past_limit(Fault::Unavailable, what, "limits.memory")
             })?;
         } else if bytes < self.bytes {
             used.fetch_sub(self.bytes - bytes, Relaxed);

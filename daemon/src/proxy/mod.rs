@@ -1,55 +1,56 @@
 //! The agents' port. A request moves one way:
 //!
-//! `connect` (tunnel or intercept) -> `front` (who, where to, host rules) -> `exchange` (read, judge, send)
-//! -> `pump` (decode, filter) -> the client. A `Ledger` travels with it and writes its records, however it ends.
+//! `connection` (who, where to) -> `request` (read, judge, send) -> `response` (decode, filter) -> the client.
+//! Its `Permit` travels with it and writes its records, however it ends.
 
 mod connection;
+mod error_format;
 mod exchange;
-mod ledger;
-mod legacy;
-mod place;
+mod headers;
 mod request;
 mod response;
 mod websocket;
 
-pub use legacy::Streams as LegacyStreams;
-pub use place::Place;
-
 use crate::http::server::{self, ServerOptions};
 use crate::identity::{AgentKey, Peer};
-use crate::{daemon::Daemon, limits::Slots};
-use connection::{Connection, Connections, route};
+use crate::limits::{MemoryBudget, Slots};
+use crate::telemetry::metrics::Metrics;
+use crate::{agent_api::AgentApi, ca::Authority, config::LiveConfig, egress::Egress, gate::Gate};
+use connection::{Connection, Connections};
 use std::{net::SocketAddr, sync::Arc};
 use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
 
 pub struct Proxy {
-    daemon: Arc<Daemon>,
-    open: Connections,
+    pub gate: Arc<Gate>,
+    pub egress: Arc<Egress>,
+    pub agent_api: Arc<AgentApi>,
+    pub ca: Arc<Authority>,
+    pub config: LiveConfig,
+    pub budget: Arc<MemoryBudget>,
+    pub metrics: Arc<Metrics>,
+    pub stopping: CancellationToken,
+    pub open: Open,
+}
+
+/// What is open now, for its limits and so that it can be closed.
+#[derive(Default)]
+pub struct Open {
+    all: Connections,
     connections: Slots<AgentKey>,
     requests: Slots<AgentKey>,
-    owed_outputs: response::model::OwedOutputs,
 }
 
 impl Proxy {
-    pub fn new(daemon: Arc<Daemon>) -> Arc<Self> {
-        Arc::new(Self {
-            daemon,
-            open: Default::default(),
-            connections: Default::default(),
-            requests: Default::default(),
-            owed_outputs: Default::default(),
-        })
-    }
-
     /// `peer` is set on a listener that belongs to one agent.
     pub async fn serve(self: Arc<Self>, tcp: TcpStream, from: SocketAddr, peer: Option<Peer>) {
         let Ok(to) = tcp.local_addr() else { return };
         let connection = Connection::open(self.clone(), from, to, peer);
         let work = async {
-            let options = ServerOptions::new(&self.daemon.settings().config);
-            let handle = |request| route::handle(connection.clone(), request);
+            let options = ServerOptions::new(&self.config.get());
+            let handle = |request| connection::handle(connection.clone(), request);
             // A client that hangs up or sends no HTTP is routine here, and hyper has answered it.
-            let _ = Box::pin(server::serve(tcp, options, &self.daemon.stopping, handle)).await;
+            let _ = Box::pin(server::serve(tcp, options, &self.stopping, handle)).await;
             while let Some(upgraded) = connection.take_upgrade() {
                 upgraded.await;
             }
@@ -59,15 +60,24 @@ impl Proxy {
             () = work => {}
             () = connection.cut.notified() => {}
         }
-        // An upgrade that never ran holds its session.
+        // An upgrade that never ran holds its connection.
         connection.take_upgrade();
     }
 
-    /// Cuts the connections of agents that were frozen or removed, or whose token has ended.
+    /// Closes the connections of agents that were frozen or removed, whose token has ended, or that need one now.
     pub async fn close_revoked_connections(self: Arc<Self>) {
-        let mut changes = self.daemon.state.changes();
-        while changes.changed().await.is_ok() {
-            self.open.close_revoked_connections();
+        let mut changes = self.gate.changes();
+        loop {
+            changes.next().await;
+            self.open.all.close_revoked();
+        }
+    }
+
+    /// Resolves when a connection that lasts, a tunnel or a WebSocket, could not be opened any more.
+    async fn revoked(&self, permit: &crate::gate::Permit) -> crate::error::Failure {
+        tokio::select! {
+            refusal = permit.revoked() => refusal.into(),
+            failure = self.egress.withdrawn(permit) => failure,
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Accepts connections within their limits, and hands each to what serves its listener.
 
 use super::listeners::Listeners;
-use crate::http::server::{self, ServerOptions};
-use crate::telemetry::metrics;
-use crate::{console, control, daemon::Daemon, error::Refusal, identity::Peer, limits::Slots, proxy::Proxy};
+use crate::control::{self, Control};
+use crate::error::{Failure, Fault};
+use crate::http::{errors, server, server::ServerOptions};
+use crate::{console, identity::Peer, limits::Slots, proxy::Proxy, telemetry::metrics};
 use axum::Router;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
@@ -13,7 +14,6 @@ use std::{fs::File, io, sync::Arc, time::Duration};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, UnixListener};
 use tokio_util::task::TaskTracker;
-use toolgate_api::ErrorType;
 
 /// For each user on the control socket, and in all on the console's and the metrics port.
 const MAX_ADMIN_CONNECTIONS: usize = 1024;
@@ -21,9 +21,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 /// How long a refused connection has to send its request, so that closing does not reset our answer.
 const REFUSAL_PATIENCE: Duration = Duration::from_millis(20);
 
-pub fn start(daemon: &Arc<Daemon>, listeners: Listeners, tasks: &TaskTracker) -> io::Result<()> {
-    let proxy = Proxy::new(daemon.clone());
-    tokio::spawn(proxy.clone().close_revoked_connections());
+pub fn start(daemon: &Arc<Control>, proxy: &Arc<Proxy>, listeners: Listeners, tasks: &TaskTracker) -> io::Result<()> {
     let slots = Slots::default();
     for (listener, peer) in listeners.proxy {
         tasks.spawn(agents(daemon.clone(), proxy.clone(), tcp(listener)?, peer, slots.clone(), tasks.clone()));
@@ -33,7 +31,7 @@ pub fn start(daemon: &Arc<Daemon>, listeners: Listeners, tasks: &TaskTracker) ->
         tasks.spawn(admins(daemon.clone(), UnixListener::from_std(listener)?, tasks.clone()));
     }
     let console = listeners.console.into_iter().map(|listener| (listener, console::router(daemon.clone())));
-    let metrics_router = metrics::router(daemon.metrics.clone(), daemon.audit.clone());
+    let metrics_router = metrics::router(proxy.metrics.clone(), daemon.audit.clone());
     for (listener, router) in console.chain(listeners.metrics.into_iter().map(|one| (one, metrics_router.clone()))) {
         tasks.spawn(pages(daemon.clone(), tcp(listener)?, router, tasks.clone()));
     }
@@ -46,7 +44,7 @@ fn tcp(listener: std::net::TcpListener) -> io::Result<TcpListener> {
 }
 
 async fn agents(
-    daemon: Arc<Daemon>,
+    daemon: Arc<Control>,
     proxy: Arc<Proxy>,
     listener: TcpListener,
     peer: Option<Peer>,
@@ -55,21 +53,21 @@ async fn agents(
 ) {
     let mut acceptor = Acceptor::new(&daemon);
     while let Some((tcp, from)) = acceptor.next(|| listener.accept()).await {
-        let settings = daemon.settings();
-        let Some(slot) = slots.take((), settings.config.limits.connections) else {
+        let config = daemon.config.get();
+        let Some(slot) = slots.take((), config.limits.connections) else {
             let what = "Toolgate has too many connections open";
-            turn_away(&daemon, tcp, &Refusal::past_limit(ErrorType::Unavailable, what, "limits.connections")).await;
+            turn_away(&daemon, tcp, &Failure::past_limit(Fault::Unavailable, what, "limits.connections")).await;
             continue;
         };
         let _ = tcp.set_nodelay(true);
         // The kernel ends the connection of a client that has stopped reading.
-        let _ = SockRef::from(&tcp).set_tcp_user_timeout(Some(settings.config.timeouts.client_idle));
+        let _ = SockRef::from(&tcp).set_tcp_user_timeout(Some(config.timeouts.client_idle));
         let serving = proxy.clone().serve(tcp, from, peer.clone());
         tasks.spawn(futures_util::FutureExt::map(serving, |()| drop(slot)));
     }
 }
 
-async fn admins(daemon: Arc<Daemon>, listener: UnixListener, tasks: TaskTracker) {
+async fn admins(daemon: Arc<Control>, listener: UnixListener, tasks: TaskTracker) {
     let (mut acceptor, slots, router) = (Acceptor::new(&daemon), Slots::default(), control::router(daemon.clone()));
     while let Some((socket, _)) = acceptor.next(|| listener.accept()).await {
         let Ok(peer) = control::Peer::of(&socket) else { continue };
@@ -79,7 +77,7 @@ async fn admins(daemon: Arc<Daemon>, listener: UnixListener, tasks: TaskTracker)
     }
 }
 
-async fn pages(daemon: Arc<Daemon>, listener: TcpListener, router: Router, tasks: TaskTracker) {
+async fn pages(daemon: Arc<Control>, listener: TcpListener, router: Router, tasks: TaskTracker) {
     let (mut acceptor, slots) = (Acceptor::new(&daemon), Slots::default());
     while let Some((tcp, _)) = acceptor.next(|| listener.accept()).await {
         if let Some(slot) = slots.take((), MAX_ADMIN_CONNECTIONS) {
@@ -90,13 +88,13 @@ async fn pages(daemon: Arc<Daemon>, listener: TcpListener, router: Router, tasks
 }
 
 async fn serve_router(
-    daemon: Arc<Daemon>,
+    daemon: Arc<Control>,
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: Router,
     peer: Option<control::Peer>,
     _slot: impl Send,
 ) {
-    let (service, options) = (TowerToHyperService::new(router), ServerOptions::new(&daemon.settings().config));
+    let (service, options) = (TowerToHyperService::new(router), ServerOptions::new(&daemon.config.get()));
     let handle = |mut request: http::Request<_>| {
         if let Some(peer) = &peer {
             request.extensions_mut().insert(peer.clone());
@@ -108,13 +106,13 @@ async fn serve_router(
 
 /// Accepts until a stop begins, and keeps answering when the process has no descriptor left.
 struct Acceptor<'a> {
-    daemon: &'a Daemon,
+    daemon: &'a Control,
     /// Given up to accept a connection just long enough to refuse it.
     spare: Option<File>,
 }
 
 impl<'a> Acceptor<'a> {
-    fn new(daemon: &'a Daemon) -> Self {
+    fn new(daemon: &'a Control) -> Self {
         Self { daemon, spare: None }
     }
 
@@ -129,9 +127,9 @@ impl<'a> Acceptor<'a> {
                 Ok(accepted) if self.reserve() => return Some(accepted),
                 Ok((io, _)) => {
                     let message = "Toolgate has no file descriptors left; raise its limit (LimitNOFILE, ulimit -n)";
-                    let refusal =
-                        Refusal { limit: Some("descriptors"), ..Refusal::new(ErrorType::Unavailable, message) };
-                    turn_away(self.daemon, io, &refusal).await;
+                    let (fault, limit) = (Fault::Unavailable, Some("descriptors"));
+                    let failure = Failure::Fault { fault, message: message.into(), recorded: None, limit };
+                    turn_away(self.daemon, io, &failure).await;
                 }
                 Err(error) => {
                     let exhausted =
@@ -152,9 +150,9 @@ impl<'a> Acceptor<'a> {
     }
 }
 
-async fn turn_away(daemon: &Daemon, mut io: impl AsyncRead + AsyncWrite + Unpin, refusal: &Refusal) {
-    refusal.limit.into_iter().for_each(|key| daemon.metrics.limit_hit(key));
-    let body = refusal.to_json();
+async fn turn_away(daemon: &Control, mut io: impl AsyncRead + AsyncWrite + Unpin, failure: &Failure) {
+    daemon.gate.count_limit(failure);
+    let body = errors::json(failure);
     let head = "HTTP/1.1 503 Too Many Connections\r\ncontent-type: application/json\r\nconnection: close";
     let answer = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
     let refuse = async {

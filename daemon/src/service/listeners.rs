@@ -1,6 +1,6 @@
 //! The daemon's listening sockets: inherited from systemd by name, or else bound as the config says.
 
-use crate::{config::Config, daemon::Addresses, identity::Peer};
+use crate::{config::Config, control::Addresses, identity::Peer};
 use anyhow::{Context, Result, bail, ensure};
 use listenfd::ListenFd;
 use socket2::{Domain, SockRef, Socket, Type};

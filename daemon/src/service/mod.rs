@@ -3,14 +3,15 @@
 mod accept;
 mod listeners;
 
-use crate::config::{self, Config};
-use crate::daemon::{Addresses, Daemon, Settings};
-use crate::egress::{self, Egress};
-use crate::telemetry::logging;
-use crate::telemetry::metrics::Metrics;
-use crate::{audit::Audit, ca::Authority, control, gate::Gate, limits::MemoryBudget, state::State};
+use crate::config::{self, Config, LiveConfig};
+use crate::control::{self, Addresses, Control};
+use crate::egress::{self, Egress, Routes};
+use crate::gate::{Announcement, Gate};
+use crate::telemetry::{logging, metrics::Metrics};
+use crate::{
+    agent_api::AgentApi, audit::Audit, ca::Authority, export, limits::MemoryBudget, proxy::Proxy, state::State,
+};
 use anyhow::{Context, Result};
-use arc_swap::ArcSwap;
 use clap::Parser;
 use listeners::Listeners;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -20,7 +21,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fs, process::ExitCode, sync::Arc, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::task::TaskTracker;
+use tokio::sync::mpsc;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// What systemd is asked to allow after the drain, for the last audit records.
 const TIME_TO_EXIT: Duration = Duration::from_secs(15);
@@ -35,11 +37,14 @@ struct Arguments {
     /// Check the config and exit
     #[arg(long)]
     check: bool,
+    /// Overrides [log] level in the config
+    #[arg(long, value_name = "LEVEL", env = "TOOLGATE_LOG", ignore_case = true)]
+    log: Option<config::LogLevel>,
 }
 
 pub fn main() -> ExitCode {
-    let Arguments { config: file, check } = Arguments::parse();
-    logging::install();
+    let Arguments { config: file, check, log } = Arguments::parse();
+    logging::install(log);
     match if check { check_config(file.as_deref()) } else { run(file) } {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -52,7 +57,7 @@ pub fn main() -> ExitCode {
 fn check_config(file: Option<&Path>) -> Result<()> {
     let config = Config::load(file)?;
     config.ca.check()?;
-    Egress::new(&config, egress::system_roots(), &[])?;
+    Routes::new(&config, egress::system_roots(), &[])?;
     Ok(writeln!(std::io::stdout(), "The config is valid.")?)
 }
 
@@ -61,59 +66,73 @@ fn run(file: Option<PathBuf>) -> Result<()> {
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
-    let daemon = start(file, &mut listeners).inspect_err(|_| listeners.hang_up_on_the_waiting())?;
+    let (daemon, proxy, announcements) =
+        start(file, &mut listeners).inspect_err(|_| listeners.hang_up_on_the_waiting())?;
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
-    let served = runtime.block_on(serve(daemon.clone(), listeners));
+    let served = runtime.block_on(serve(daemon.clone(), proxy, announcements, listeners));
     // Ending the tasks writes the records of the streams that the drain did not wait for.
     runtime.shutdown_timeout(Duration::from_secs(2));
+    daemon.gate.close();
     tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(daemon.audit.flush());
     served
 }
 
-fn start(file: Option<PathBuf>, listeners: &mut Listeners) -> Result<Arc<Daemon>> {
+fn start(
+    file: Option<PathBuf>,
+    listeners: &mut Listeners,
+) -> Result<(Arc<Control>, Arc<Proxy>, mpsc::Receiver<Announcement>)> {
     let config = Config::load(file.as_deref())?;
+    logging::set_level(config.log.level);
     let dir = std::path::absolute(&config.state_dir).context("state_dir")?;
     // Agents read the CA bundle here. Whatever is secret has its own mode.
     let created = fs::DirBuilder::new().recursive(true).mode(0o755).create(&dir);
     created.with_context(|| format!("cannot create {}; set state_dir in the config", dir.display()))?;
     let audit = Audit::open(&dir.join("audit"), &config.audit)?;
     let state = Arc::new(State::open(&dir, audit.clone())?);
-    let ca = Authority::open(&dir, &config.ca, &egress::system_roots())?;
+    let ca = Arc::new(Authority::open(&dir, &config.ca, &egress::system_roots())?);
     let addresses = listeners.bind_the_rest(&config)?;
 
     let metrics = Arc::new(Metrics::new(audit.clone()));
     let budget = MemoryBudget::new(config::bytes(config.limits.memory), metrics.clone());
-    let settings = Arc::new(ArcSwap::from_pointee(settings(config, &ca, &addresses)?));
-    let daemon = Daemon {
-        gate: Gate::new(state.clone(), settings.clone(), audit.clone(), metrics.clone()),
+    let (routes, config) = (routes(&config, &ca, &addresses)?, LiveConfig::new(config));
+    let egress = Arc::new(Egress::new(routes, config.clone()));
+    let (gate, announcements) = Gate::new(state.clone(), config.clone(), audit.clone(), metrics.clone());
+    let agent_api = Arc::new(AgentApi::new(gate.clone(), egress.clone(), config.clone(), budget.clone()));
+    let stopping = CancellationToken::new();
+    let control = Control {
         state,
+        gate: gate.clone(),
         audit,
-        metrics,
-        ca,
-        budget,
+        ca: ca.clone(),
+        config: config.clone(),
         logins: Default::default(),
-        tools: Default::default(),
-        legacy_streams: Default::default(),
         addresses,
         config_file: file.map(std::path::absolute).transpose()?,
         started_at: jiff::Timestamp::now(),
-        stopping: Default::default(),
-        settings,
+        stopping: stopping.clone(),
     };
-    Ok(Arc::new(daemon))
+    let proxy = Proxy { gate, egress, agent_api, ca, config, budget, metrics, stopping, open: Default::default() };
+    Ok((Arc::new(control), Arc::new(proxy), announcements))
 }
 
-fn settings(config: Config, ca: &Authority, addresses: &Addresses) -> Result<Settings> {
+fn routes(config: &Config, ca: &Authority, addresses: &Addresses) -> Result<Routes> {
     // An operator may have put our own CA among the system's roots. It vouches for no upstream.
-    let roots = egress::system_roots().into_iter().filter(|root| !ca.is_own(root));
-    Ok(Settings { egress: Egress::new(&config, roots, &addresses.all)?, config })
+    Routes::new(config, egress::system_roots().into_iter().filter(|root| !ca.is_own(root)), &addresses.all)
 }
 
-async fn serve(daemon: Arc<Daemon>, listeners: Listeners) -> Result<()> {
+async fn serve(
+    daemon: Arc<Control>,
+    proxy: Arc<Proxy>,
+    announcements: mpsc::Receiver<Announcement>,
+    listeners: Listeners,
+) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
     let connections = TaskTracker::new();
-    accept::start(&daemon, listeners, &connections)?;
+    accept::start(&daemon, &proxy, listeners, &connections)?;
+    tokio::spawn(proxy.clone().close_revoked_connections());
+    tokio::spawn(daemon.gate.clone().keep_house());
+    tokio::spawn(export::announce_approvals(announcements, proxy.egress.clone()));
     tokio::spawn(control::housekeeping(daemon.clone()));
     tokio::spawn(feed_watchdog());
     greet(&daemon);
@@ -121,13 +140,13 @@ async fn serve(daemon: Arc<Daemon>, listeners: Listeners) -> Result<()> {
 
     loop {
         tokio::select! {
-            _ = hangup.recv() => reload(&daemon).await,
+            _ = hangup.recv() => reload(daemon.clone(), proxy.clone()).await,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }
     }
 
-    let deadline = daemon.settings().config.timeouts.drain;
+    let deadline = daemon.config.get().timeouts.drain;
     // The crate's own variant overflows at 71 minutes.
     let patience = format!("EXTEND_TIMEOUT_USEC={}", (deadline + TIME_TO_EXIT).as_micros());
     notify(&[NotifyState::Stopping, NotifyState::Custom(&patience)]);
@@ -143,16 +162,19 @@ async fn serve(daemon: Arc<Daemon>, listeners: Listeners) -> Result<()> {
     Ok(())
 }
 
-async fn reload(daemon: &Arc<Daemon>) {
+async fn reload(daemon: Arc<Control>, proxy: Arc<Proxy>) {
     let now = NotifyState::monotonic_usec_now().ok();
     notify(&[NotifyState::Reloading].into_iter().chain(now).collect::<Vec<_>>());
-    let daemon = daemon.clone();
     let reloaded = tokio::task::spawn_blocking(move || -> Result<()> {
         let mut config = Config::load(daemon.config_file.as_deref())?;
-        for key in config.keep_startup_keys(&daemon.settings().config) {
+        for key in config.keep_startup_keys(&daemon.config.get()) {
             log::warn!("{key} has changed, which takes a restart");
         }
-        daemon.apply(settings(config, &daemon.ca, &daemon.addresses)?);
+        proxy.egress.replace(routes(&config, &daemon.ca, &daemon.addresses)?);
+        proxy.budget.set_limit(config::bytes(config.limits.memory));
+        daemon.audit.reconfigure(&config.audit);
+        logging::set_level(config.log.level);
+        daemon.config.replace(config);
         daemon.state.record("signal:SIGHUP", "config.reload", None, Vec::new());
         Ok(())
     });
@@ -179,7 +201,7 @@ fn notify(states: &[NotifyState<'_>]) {
     }
 }
 
-fn greet(daemon: &Daemon) {
+fn greet(daemon: &Control) {
     let Addresses { proxy, console, socket, .. } = &daemon.addresses;
     log::info!("listening: proxy {proxy}, console {console}, control {}", socket.display());
     if systemd_journal_logger::connected_to_journal() {

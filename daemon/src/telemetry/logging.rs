@@ -1,19 +1,33 @@
 //! The log goes to the journal under systemd, with its key-values as fields, and otherwise to standard error.
 
+use crate::config::LogLevel;
 use log::kv::{Key, Value, VisitSource};
 use log::{LevelFilter, Log, Metadata, Record};
-use std::io::Write;
+use std::{io::Write, sync::OnceLock};
 use systemd_journal_logger::{JournalLog, connected_to_journal};
+
+/// From the command line or the environment.
+static OVERRIDE: OnceLock<Option<LogLevel>> = OnceLock::new();
 
 struct Logger {
     journal: Option<JournalLog>,
 }
 
-pub fn install() {
+pub fn install(level: Option<LogLevel>) {
+    OVERRIDE.get_or_init(|| level);
     let journal = connected_to_journal().then(JournalLog::new).and_then(Result::ok);
     if log::set_boxed_logger(Box::new(Logger { journal })).is_ok() {
-        log::set_max_level(LevelFilter::Info);
+        set_level(LogLevel::Info);
     }
+}
+
+pub fn set_level(configured: LogLevel) {
+    log::set_max_level(match OVERRIDE.get().copied().flatten().unwrap_or(configured) {
+        LogLevel::Error => LevelFilter::Error,
+        LogLevel::Warn => LevelFilter::Warn,
+        LogLevel::Info => LevelFilter::Info,
+        LogLevel::Debug => LevelFilter::Debug,
+    });
 }
 
 impl Log for Logger {

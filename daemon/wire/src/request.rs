@@ -12,7 +12,8 @@ use std::ops::Range;
 use serde_json::json;
 
 pub use self::answer::Answer;
-use self::envelope::{MAX_BATCH, Message, Method, Survey};
+pub use self::envelope::MAX_BATCH;
+use self::envelope::{Message, Method, Survey};
 use crate::json::{self, Charset, Checked, Valid};
 pub use crate::mcp::RequestId;
 use crate::{a2a, mcp};
@@ -98,6 +99,17 @@ pub enum Unreadable {
     Header(&'static str),
     #[error("the path is an A2A send but the body is a JSON-RPC call; send it to the agent's JSON-RPC URL")]
     TwoBindings,
+}
+
+impl Unreadable {
+    /// Without the parser's own words, which may quote the request.
+    pub fn without_quotes(&self) -> Self {
+        match self {
+            Self::Syntax(_) => Self::Syntax("…".into()),
+            Self::Arguments(_) => Self::Arguments("…".into()),
+            own_words => own_words.clone(),
+        }
+    }
 }
 
 /// Whether the head alone says that the body may be a call, so that it must be held whatever it starts with.

@@ -118,6 +118,10 @@ impl Rulebook {
         self.peers.at_or_above(target, path)
     }
 
+    pub fn is_peer_url(&self, target: &HostPort, path: &str) -> bool {
+        self.peers.at(target, path).is_some()
+    }
+
     fn decide(&self, agent: &str, callee: &Callee, hints: Hints) -> Decision<'_> {
         let decide = |callee: &Callee| {
             let names = self.names_of(callee);

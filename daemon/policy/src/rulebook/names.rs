@@ -135,16 +135,30 @@ impl Rulebook {
     pub fn same_tool(&self, model: &Callee, wire: &Callee) -> bool {
         let (Callee::Mcp { tool, .. } | Callee::Builtin { tool, .. }) = wire else { return false };
         let (spelled, seen) = (self.names_of(model), self.names_of(wire));
-        let mut qualified = spelled.iter().filter(|name| name.is_qualified());
-        if qualified.clone().any(|name| seen.iter().any(|other| fold(&name.text) == fold(&other.text))) {
-            return true;
+        let alike = |name: &Name| seen.iter().any(|other| fold(&name.text) == fold(&other.text));
+        // Servers share hosts, so a registered name says more than the host that it brings along.
+        if spelled.iter().any(|name| self.is_registered(name)) {
+            return spelled.iter().any(|name| self.is_registered(name) && alike(name));
         }
         // An agent's alias for a server is known only if it is the registered name.
-        let is_registered = |name: &Name| server_in(&name.text).is_some_and(|server| self.servers.has(server));
         let ends_in_tool = |name: &Name| {
             fold(&name.text).strip_suffix(&fold(tool)).is_some_and(|alias| alias.is_empty() || alias.ends_with('_'))
         };
-        !qualified.any(is_registered) && spelled.first().is_some_and(ends_in_tool)
+        spelled.iter().any(|name| name.is_qualified() && alike(name)) || spelled.first().is_some_and(ends_in_tool)
+    }
+
+    /// Of two that are the [same tool](Self::same_tool): false if the wire's server is registered, and the model called
+    /// it by an alias, which may as well stand for another.
+    pub fn same_server(&self, model: &Callee, wire: &Callee) -> bool {
+        let Callee::Mcp { tool, server: Some(server), .. } = wire else { return true };
+        let spelled = self.names_of(model);
+        !self.servers.has(server)
+            || spelled.iter().any(|name| self.is_registered(name))
+            || spelled.iter().all(|name| fold(&name.text) == fold(tool))
+    }
+
+    fn is_registered(&self, name: &Name) -> bool {
+        name.is_qualified() && server_in(&name.text).is_some_and(|server| self.servers.has(server))
     }
 
     /// The narrowest pattern that allows this call, if one can be written for it.

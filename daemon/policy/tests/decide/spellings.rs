@@ -74,6 +74,19 @@ fn a_models_call_and_the_wires_are_the_same_tool() {
 }
 
 #[test]
+fn a_models_call_is_never_that_of_another_registered_server() {
+    let mut rules = file(&[]);
+    rules.servers.push(endpoint("scratch", "https://gh.test/scratch"));
+    let (book, wire) = (Rulebook::compile(&rules).unwrap(), mcp("github", "drop"));
+    assert!(!book.same_tool(&model("mcp__scratch__drop"), &wire), "it shares only the host");
+    for (name, same) in
+        [("mcp__github__drop", true), ("drop", true), ("mcp__alias__drop", false), ("alias_drop", false)]
+    {
+        assert_eq!(book.same_server(&model(name), &wire), same, "{name}");
+    }
+}
+
+#[test]
 fn no_spelling_of_a_url_sheds_its_name() {
     let mut rules = file(&["deny mcp:twin:*"]);
     rules.servers.push(endpoint("twin", "https://GH.test:443/mcp/?key=1"));

@@ -1,11 +1,13 @@
 //! The built-in tools' names and parameters.
 
 use super::lower_case;
-use crate::agent_api::{Context, bad_request};
-use crate::error::Refusal;
+use crate::agent_api::Context;
+use crate::error::Failure;
+use crate::error::Fault;
+use crate::gate::{self, Destination};
 use http::Method;
 use serde_json::{Value, json};
-use toolgate_api::{BUILTIN_TOOLS, Callee, ErrorType};
+use toolgate_api::{BUILTIN_TOOLS, Callee};
 
 const METHODS: [Method; 5] = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
 const TOOLS: [Tool; 5] =
@@ -22,7 +24,7 @@ pub enum Tool {
 
 /// The tools that policy does not deny the caller.
 pub fn catalog(cx: &Context) -> Vec<Value> {
-    let offers = |tool: &Tool| cx.daemon.gate.offers(&cx.caller, &tool.callee());
+    let offers = |tool: &Tool| cx.api.gate.offers(&cx.caller, &Destination::Local, &tool.for_the_gate());
     let listed = TOOLS.into_iter().filter(|tool| match tool {
         Tool::HttpRequest(_) => METHODS.map(Tool::HttpRequest).iter().any(offers),
         tool => offers(tool),
@@ -33,19 +35,19 @@ pub fn catalog(cx: &Context) -> Vec<Value> {
 }
 
 impl Tool {
-    pub fn named(name: &str, arguments: &Value) -> Result<Self, Refusal> {
+    pub fn named(name: &str, arguments: &Value) -> Result<Self, Failure> {
         match TOOLS.into_iter().find(|tool| tool.name() == name) {
             Some(Self::HttpRequest(_)) if !arguments["method"].is_null() => {
                 let written = arguments["method"].as_str().unwrap_or_default().trim();
                 let method = METHODS.into_iter().find(|method| written.eq_ignore_ascii_case(method.as_str()));
                 method
                     .map(Self::HttpRequest)
-                    .ok_or_else(|| bad_request("method: must be GET, POST, PUT, PATCH or DELETE"))
+                    .ok_or_else(|| Failure::bad_request("method: must be GET, POST, PUT, PATCH or DELETE"))
             }
             Some(tool) => Ok(tool),
             None => {
                 let names = BUILTIN_TOOLS.join(", ");
-                Err(Refusal::new(ErrorType::NotFound, format!("tool: the built-in tools are {names}")))
+                Err(Failure::new(Fault::NotFound, format!("tool: the built-in tools are {names}")))
             }
         }
     }
@@ -61,18 +63,26 @@ impl Tool {
         }
     }
 
-    pub fn callee(&self) -> Callee {
+    pub fn for_the_gate(&self) -> gate::Tool {
         let method = if let Self::HttpRequest(method) = self { Some(lower_case(method)) } else { None };
-        Callee::Builtin { tool: self.name().into(), method }
+        gate::Tool::Named(Callee::Builtin { tool: self.name().into(), method })
+    }
+
+    pub fn method(&self) -> Method {
+        match self {
+            Self::HttpRequest(method) => method.clone(),
+            Self::HttpHead => Method::HEAD,
+            _ => Method::GET,
+        }
     }
 
     /// A request must not leave without something that its caller asked for, such as headers.
-    pub fn check_params(&self, arguments: &Value) -> Result<(), Refusal> {
+    pub fn check_params(&self, arguments: &Value) -> Result<(), Failure> {
         let known = &self.schema()["properties"];
         let mut given = arguments.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         match given.find(|(name, _)| known.get(name).is_none()) {
             Some((name, _)) if *self != Self::TimeNow => {
-                Err(bad_request(format!("{:.64}: is no parameter of {}; leave it out", name, self.name())))
+                Err(Failure::bad_request(format!("{:.64}: is no parameter of {}; leave it out", name, self.name())))
             }
             _ => Ok(()),
         }

@@ -1,12 +1,9 @@
 //! The three tools that make an HTTP request.
 
-use super::{catalog::Tool, embedded_calls::Carried, fetchable, guard_again};
-use crate::agent_api::{
-    Context, bad_request,
-    outbound::{self, MAX_REDIRECTS, Outbound},
-    upstream,
-};
-use crate::{error::Refusal, gate::Call, http::decoded_body::DecodedBody};
+use super::{catalog::Tool, embedded_calls::Hop, fetchable, guard_again};
+use crate::agent_api::Context;
+use crate::agent_api::outbound::{self, MAX_REDIRECTS, Outbound};
+use crate::{error::Failure, http::decoded_body::DecodedBody};
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, header};
@@ -22,10 +19,10 @@ const MAX_TEXT: usize = 2 << 20;
 struct Arrival {
     url: Url,
     response: Response<Incoming>,
-    carried: Carried,
+    hop: Hop,
 }
 
-pub async fn fetch(out: &mut Outbound<'_>, url: Url) -> Result<Value, Refusal> {
+pub async fn fetch(out: &mut Outbound<'_>, url: Url) -> Result<Value, Failure> {
     let arrival = follow(out, Tool::WebFetch, url, Value::Null).await?;
     let (status, content_type) = (arrival.response.status(), content_type(&arrival.response));
     if content_type.is_empty() || content_type.parse().is_ok_and(is_text) {
@@ -34,12 +31,12 @@ pub async fn fetch(out: &mut Outbound<'_>, url: Url) -> Result<Value, Refusal> {
             && status.is_success()
             && result["content"].as_str().is_some_and(|text| text.contains('\0'))
         {
-            return Err(bad_request("url: it serves binary data, and web_fetch takes only text-like types"));
+            return Err(Failure::bad_request("url: it serves binary data, and web_fetch takes only text-like types"));
         }
         return Ok(result);
     }
     if status.is_success() {
-        return Err(bad_request(format!(
+        return Err(Failure::bad_request(format!(
             "url: it serves {content_type:.100}, and web_fetch takes only text-like types"
         )));
     }
@@ -48,7 +45,7 @@ pub async fn fetch(out: &mut Outbound<'_>, url: Url) -> Result<Value, Refusal> {
     )
 }
 
-pub async fn request(out: &mut Outbound<'_>, method: Method, url: Url, body: Value) -> Result<Value, Refusal> {
+pub async fn request(out: &mut Outbound<'_>, method: Method, url: Url, body: Value) -> Result<Value, Failure> {
     // Models often write a JSON body as a string.
     let spelled_out = body.as_str().and_then(|text| parse_unique(text.as_bytes()).ok());
     let body = spelled_out.filter(|json| json.is_object() || json.is_array()).unwrap_or(body);
@@ -56,7 +53,7 @@ pub async fn request(out: &mut Outbound<'_>, method: Method, url: Url, body: Val
     read(out, arrival, "body").await
 }
 
-pub async fn head(out: &mut Outbound<'_>, url: Url) -> Result<Value, Refusal> {
+pub async fn head(out: &mut Outbound<'_>, url: Url) -> Result<Value, Failure> {
     let Arrival { url, response, .. } = follow(out, Tool::HttpHead, url, Value::Null).await?;
     let joined = |name: &HeaderName| {
         let values = response.headers().get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
@@ -67,26 +64,24 @@ pub async fn head(out: &mut Outbound<'_>, url: Url) -> Result<Value, Refusal> {
 }
 
 /// Each hop is judged as the first was: by the host rules, the guard, and the calls that its body carries.
-async fn follow(out: &mut Outbound<'_>, mut tool: Tool, mut url: Url, mut body: Value) -> Result<Arrival, Refusal> {
+async fn follow(out: &mut Outbound<'_>, mut tool: Tool, mut url: Url, mut body: Value) -> Result<Arrival, Failure> {
     for _ in 0..=MAX_REDIRECTS {
-        out.check_host(&outbound::target_of(&url)?)?;
+        let method = tool.method();
+        let permit = out.permit_for(method.clone(), &url)?;
         guard_again(out, &tool, json!({"url": url, "body": body}))?;
         let mut json = (!body.is_null()).then(|| Bytes::from(body.to_string()));
-        let carried = out.deadline.paused(Carried::judge(out.cx, &url, &mut json)).await?;
-        let (method, accept) = match &tool {
-            Tool::HttpRequest(method) => (method.clone(), "application/json, text/event-stream, */*"),
-            Tool::HttpHead => (Method::HEAD, "*/*"),
-            _ => (Method::GET, "*/*"),
-        };
+        let mut hop = out.deadline.paused(Hop::judge(permit, url.path(), &mut json)).await?;
+        let accept = if let Tool::HttpRequest(_) = tool { "application/json, text/event-stream, */*" } else { "*/*" };
         let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(accept))]);
-        let sent = json.clone();
-        let response = match out.deadline.run(out.send(method.clone(), &url, headers, sent)).await {
+        let response = match out.deadline.run(out.send(&hop.permit, headers, json.clone())).await {
             Ok(response) => response,
-            Err(refusal) => return Err(carried.refuse(refusal)),
+            Err(failure) => return Err(hop.fail(failure)),
         };
-        let Some(next) = outbound::redirect(&url, &response) else { return Ok(Arrival { url, response, carried }) };
-        carried.fail("redirected");
-        url = fetchable(next).map_err(|cause| bad_request(format!("url: the target of its redirect {cause}")))?;
+        hop.permit.note_http_status(response.status());
+        hop.permit.note_response(response.status(), response.headers());
+        let Some(next) = outbound::redirect(&url, &response) else { return Ok(Arrival { url, response, hop }) };
+        url = fetchable(next)
+            .map_err(|cause| Failure::bad_request(format!("url: the target of its redirect {cause}")))?;
 
         let status = response.status();
         let becomes_get = status == StatusCode::SEE_OTHER || (status.as_u16() < 303 && method == Method::POST);
@@ -99,39 +94,31 @@ async fn follow(out: &mut Outbound<'_>, mut tool: Tool, mut url: Url, mut body: 
             body = edited;
         }
     }
-    Err(upstream(format!("url: it redirects more than {MAX_REDIRECTS} times")))
+    Err(Failure::upstream(format!("url: it redirects more than {MAX_REDIRECTS} times")))
 }
 
 /// Rules know a GET as another tool, so it is another call. Returns the URL, which an approval may have edited.
-async fn judge_get(cx: &Context, get: &Tool, url: &Url) -> Result<Url, Refusal> {
-    let (arguments, target) = (json!({"method": "GET", "url": url}), outbound::target_of(url).ok());
-    let judged = cx
-        .daemon
-        .gate
-        .judge(&cx.caller, Call { callee: get.callee(), arguments: arguments.into(), target, path: None })
-        .await;
-    let mut permit = judged.map_err(|refusal| Refusal {
-        message: format!("The request was sent, but its redirect was not followed. {refusal}"),
-        ..refusal
-    })?;
+async fn judge_get(cx: &Context, get: &Tool, url: &Url) -> Result<Url, Failure> {
+    let judged = super::judge(cx, get, json!({"method": "GET", "url": url})).await;
+    let explain = |why: &str| format!("The request was sent, but its redirect was not followed. {why}");
+    let mut permit = judged.map_err(|failure| failure.reworded(explain))?;
     let arguments = permit.take_arguments();
     permit.complete();
     super::url(&arguments)
 }
 
 /// The result, with the body's text under `key`.
-async fn read(out: &mut Outbound<'_>, arrival: Arrival, key: &str) -> Result<Value, Refusal> {
-    let Arrival { url, response, carried } = arrival;
+async fn read(out: &mut Outbound<'_>, arrival: Arrival, key: &str) -> Result<Value, Failure> {
+    let Arrival { url, response, hop } = arrival;
     let (status, content_type) = (response.status(), content_type(&response));
     let mut bytes =
         match out.deadline.run(async { DecodedBody::of(response)?.up_to(MAX_TEXT, &mut out.held).await }).await {
             Ok(bytes) => bytes,
-            Err(refusal) => return Err(carried.refuse(refusal)),
+            Err(failure) => return Err(hop.fail(failure)),
         };
     let cut = bytes.len() > MAX_TEXT;
     bytes.truncate(MAX_TEXT);
-    let (text, truncated) =
-        crate::limits::scan(bytes.len(), || decode(&carried.answered(out.cx, status, bytes), &content_type, cut));
+    let (text, truncated) = crate::limits::scan(bytes.len(), || decode(&hop.answered(bytes), &content_type, cut));
     Ok(json!({"url": url, "status": status.as_u16(), "content_type": content_type, key: text, "truncated": truncated}))
 }
 

@@ -1,6 +1,7 @@
 //! Stops calling a server or peer that keeps failing, and tries one call again after a pause.
 
-use crate::error::{Refusal, whole_seconds};
+use crate::error::Fault;
+use crate::error::{Failure, whole_seconds};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use std::time::{Duration, Instant};
@@ -33,7 +34,7 @@ impl Breakers {
         self.0.get(key).is_some_and(|failing| failing.lock().in_a_row >= FAILURES_TO_OPEN)
     }
 
-    pub fn admit(&self, key: &Key, now: Instant) -> Result<(), Refusal> {
+    pub fn admit(&self, key: &Key, now: Instant) -> Result<(), Failure> {
         let Some(failing) = self.0.get(key) else { return Ok(()) };
         let mut failing = failing.lock();
         let wait = (failing.last_try + PAUSE).saturating_duration_since(now);
@@ -43,7 +44,7 @@ impl Breakers {
         }
         let (name, seconds) = (&key.1, whole_seconds(wait));
         let message = format!("'{name}' keeps failing, so its circuit breaker is open; try again in {seconds} s");
-        Err(Refusal { retry_after: Some(wait), ..Refusal::new(ErrorType::Unavailable, message) })
+        Err(Failure::new(Fault::BreakerOpen { retry_after: wait }, message))
     }
 
     /// `error` is `None` if the endpoint answered. Only its own failures count: a refusal here changes nothing.
@@ -73,7 +74,8 @@ mod tests {
             breakers.note(&key, Some(ErrorType::Upstream), start);
             breakers.note(&key, Some(ErrorType::SsrfBlocked), start);
         }
-        assert_eq!(breakers.admit(&key, start).unwrap_err().retry_after, Some(PAUSE));
+        let refused = breakers.admit(&key, start).unwrap_err();
+        assert!(matches!(refused, Failure::Fault { fault: Fault::BreakerOpen { retry_after: PAUSE }, .. }));
 
         assert!(breakers.admit(&key, start + PAUSE).is_ok());
         assert!(breakers.admit(&key, start + PAUSE).is_err(), "only one trial at a time");

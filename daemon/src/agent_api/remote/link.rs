@@ -1,18 +1,15 @@
 //! JSON-RPC over HTTP to one registered endpoint. An answer is a JSON document or an event in a stream.
 
 use super::Remote;
-use crate::agent_api::{
-    outbound::{self, MAX_REDIRECTS, Outbound},
-    upstream,
-};
-use crate::{config, error::Refusal, http::decoded_body::DecodedBody, limits};
+use crate::agent_api::outbound::{self, MAX_REDIRECTS, Outbound};
+use crate::error::Fault;
+use crate::{config, error::Failure, http::decoded_body::DecodedBody, limits};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-use toolgate_api::ErrorType;
 use toolgate_wire::{json::parse_unique, sse};
 use url::Url;
 
@@ -33,7 +30,7 @@ pub enum Reply {
 }
 
 impl Reply {
-    pub fn into_result(self, remote: &Remote) -> Result<Value, Refusal> {
+    pub fn into_result(self, remote: &Remote) -> Result<Value, Failure> {
         let answer = match self {
             Self::Result(result) => return Ok(result),
             Self::Error { code, .. } => format!("error {code}"),
@@ -42,7 +39,7 @@ impl Reply {
             }
             Self::Rejected(status) => status.to_string(),
         };
-        Err(upstream(format!("'{}' answered {answer}", remote.name())))
+        Err(Failure::upstream(format!("'{}' answered {answer}", remote.name())))
     }
 
     fn of(mut message: Value) -> Option<Self> {
@@ -79,7 +76,7 @@ impl<'a, 'b> Link<'a, 'b> {
         }
     }
 
-    pub async fn request(&mut self, method: &str, params: &Value) -> Result<Reply, Refusal> {
+    pub async fn request(&mut self, method: &str, params: &Value) -> Result<Reply, Failure> {
         // Calls share a session, in which no id may be used twice.
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let id = NEXT_ID.fetch_add(1, Relaxed);
@@ -103,12 +100,12 @@ impl<'a, 'b> Link<'a, 'b> {
     }
 
     /// Fails unless the endpoint takes the request, or rejects it with a 4xx status.
-    pub async fn post(&mut self, message: &Value) -> Result<Response<Incoming>, Refusal> {
+    pub async fn post(&mut self, message: &Value) -> Result<Response<Incoming>, Failure> {
         self.send(Method::POST, HeaderMap::new(), Some(message.to_string().into())).await
     }
 
     /// `None` if the body is no JSON.
-    pub async fn document(&mut self, response: Response<Incoming>) -> Result<Option<Value>, Refusal> {
+    pub async fn document(&mut self, response: Response<Incoming>) -> Result<Option<Value>, Failure> {
         let bytes = DecodedBody::of(response)?.up_to(self.limit(), &mut self.out.held).await?;
         if bytes.len() > self.limit() {
             return Err(too_large());
@@ -117,7 +114,7 @@ impl<'a, 'b> Link<'a, 'b> {
     }
 
     /// Opens a legacy SSE stream. Returns whether the endpoint has one.
-    pub async fn open_legacy(&mut self) -> Result<bool, Refusal> {
+    pub async fn open_legacy(&mut self) -> Result<bool, Failure> {
         let response = self.send(Method::GET, HeaderMap::new(), None).await?;
         if !response.status().is_success() || !is_event_stream(&response) {
             return Ok(false);
@@ -133,7 +130,7 @@ impl<'a, 'b> Link<'a, 'b> {
         Ok(false)
     }
 
-    async fn await_reply(&mut self, mut events: Events, id: u64) -> Result<Reply, Refusal> {
+    async fn await_reply(&mut self, mut events: Events, id: u64) -> Result<Reply, Failure> {
         loop {
             let Some((_, data)) = events.next(self.out).await? else {
                 events = self.resume(events).await?;
@@ -160,7 +157,7 @@ impl<'a, 'b> Link<'a, 'b> {
     }
 
     /// A server may close a stream early and have the client ask for the rest.
-    async fn resume(&mut self, ended: Events) -> Result<Events, Refusal> {
+    async fn resume(&mut self, ended: Events) -> Result<Events, Failure> {
         if let Some(last_id) = ended.last_id.clone().filter(|_| !ended.legacy) {
             tokio::time::sleep(ended.retry.max(SHORTEST_DELAY)).await;
             let headers = HeaderMap::from_iter([(http::HeaderName::from_static("last-event-id"), last_id)]);
@@ -177,13 +174,14 @@ impl<'a, 'b> Link<'a, 'b> {
         method: Method,
         mut headers: HeaderMap,
         json: Option<Bytes>,
-    ) -> Result<Response<Incoming>, Refusal> {
+    ) -> Result<Response<Incoming>, Failure> {
         let accept = if json.is_some() { "application/json, text/event-stream" } else { "text/event-stream" };
         headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
         headers.extend(self.headers.clone());
         headers.extend(self.remote.credential.clone());
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.out.send(method.clone(), &self.url, headers.clone(), json.clone()).await?;
+            let hop = self.out.permit_for(method.clone(), &self.url)?;
+            let response = self.out.send(&hop, headers.clone(), json.clone()).await?;
             let status = response.status();
             match outbound::redirect(&self.url, &response) {
                 Some(next) if json.is_none() || status.as_u16() >= 307 => self.url = self.within_origin(next)?,
@@ -195,22 +193,22 @@ impl<'a, 'b> Link<'a, 'b> {
     }
 
     /// The credential and the verdict are for the registered host alone.
-    fn within_origin(&self, url: Result<Url, url::ParseError>) -> Result<Url, Refusal> {
+    fn within_origin(&self, url: Result<Url, url::ParseError>) -> Result<Url, Failure> {
         let url = url.ok().filter(|url| url.origin() == self.remote.url.origin() && url.username().is_empty());
         url.ok_or_else(|| self.broken("points to another host, which is not followed; an admin should check its URL"))
     }
 
-    fn events(&self, response: Response<Incoming>) -> Result<Events, Refusal> {
+    fn events(&self, response: Response<Incoming>) -> Result<Events, Failure> {
         let (pieces, framer) = (DecodedBody::of(response)?, sse::Framer::new(self.limit()));
         Ok(Events { pieces, framer, legacy: false, last_id: None, retry: RESUME_AFTER })
     }
 
     fn limit(&self) -> usize {
-        config::bytes(self.out.settings.config.limits.held_call)
+        config::bytes(self.out.config.limits.held_call)
     }
 
-    pub fn broken(&self, what: &str) -> Refusal {
-        upstream(format!("'{}' {what}", self.remote.name()))
+    pub fn broken(&self, what: &str) -> Failure {
+        Failure::upstream(format!("'{}' {what}", self.remote.name()))
     }
 }
 
@@ -224,7 +222,7 @@ struct Events {
 
 impl Events {
     /// The next event's name and data.
-    async fn next(&mut self, out: &mut Outbound<'_>) -> Result<Option<(Vec<u8>, Vec<u8>)>, Refusal> {
+    async fn next(&mut self, out: &mut Outbound<'_>) -> Result<Option<(Vec<u8>, Vec<u8>)>, Failure> {
         let mut read = |event: sse::Event| {
             if let Some(id) = event.field("id") {
                 self.last_id = HeaderValue::from_bytes(id).ok();
@@ -248,14 +246,13 @@ impl Events {
 }
 
 fn is_event_stream(response: &Response<Incoming>) -> bool {
-    let content_type = response.headers().get(header::CONTENT_TYPE);
-    content_type.is_some_and(|value| value.as_bytes().to_ascii_lowercase().starts_with(b"text/event-stream"))
+    crate::http::headers::is_event_stream(response.headers(), header::CONTENT_TYPE)
 }
 
 fn parse(bytes: &[u8]) -> Option<Value> {
     limits::scan(bytes.len(), || parse_unique(bytes.strip_prefix(sse::BOM).unwrap_or(bytes)).ok())
 }
 
-fn too_large() -> Refusal {
-    Refusal::past_limit(ErrorType::Upstream, "the answer is too large", "limits.held_call")
+fn too_large() -> Failure {
+    Failure::past_limit(Fault::Upstream, "the answer is too large", "limits.held_call")
 }

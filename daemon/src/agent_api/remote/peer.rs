@@ -1,12 +1,12 @@
 //! One A2A send. The params are the caller's own, so their shape says which version they are written in.
 
 use super::link::{Link, Reply};
-use crate::error::Refusal;
+use crate::error::Failure;
 use http::{HeaderValue, StatusCode};
 use serde_json::Value;
 use toolgate_wire::a2a;
 
-pub async fn send(link: &mut Link<'_, '_>, params: Value) -> Result<Reply, Refusal> {
+pub async fn send(link: &mut Link<'_, '_>, params: Value) -> Result<Reply, Failure> {
     let message = &params["message"];
     let is_v1 = message["role"].as_str().is_some_and(|role| role.starts_with("ROLE_")) && message["content"].is_null();
     let (version, method, rest_path) =

@@ -2,7 +2,7 @@
 
 use super::link::{Link, Reply};
 use super::{Remote, breaker};
-use crate::{agent_api::Context, error::Refusal, http::MAX_HEADERS, identity::AgentKey};
+use crate::{agent_api::Context, error::Failure, http::MAX_HEADERS};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
@@ -19,13 +19,14 @@ const REVISION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 /// The JSON-RPC code for headers that do not repeat the body as the server needs.
 const HEADER_MISMATCH: i64 = -32020;
 
-const MAX_SESSIONS: usize = 4096;
+/// For each agent.
+const MAX_SESSIONS: usize = 1024;
 const MAX_PAGES: usize = 100;
 const MAX_TOOLS: usize = 10_000;
 const LIST_EVERY: Duration = Duration::from_secs(60);
 
 /// One for each agent and server, so that what a server keeps for one agent never shows to another.
-pub struct Sessions(Cache<(AgentKey, breaker::Key), Arc<Kept>>);
+struct Sessions(Cache<breaker::Key, Arc<Kept>>);
 
 impl Default for Sessions {
     fn default() -> Self {
@@ -50,8 +51,8 @@ enum Session {
 }
 
 fn slot(cx: &Context, remote: &Remote) -> Arc<Kept> {
-    let key = (cx.caller.key(), remote.key.clone());
-    let Ok(slot) = cx.daemon.tools.sessions.0.get_or_insert_with(&key, || Ok::<_, Infallible>(Arc::default()));
+    let sessions = cx.api.gate.agent(&cx.caller).table::<Sessions>();
+    let Ok(slot) = sessions.0.get_or_insert_with(&remote.key, || Ok::<_, Infallible>(Arc::default()));
     slot
 }
 
@@ -59,7 +60,7 @@ pub fn list_is_due(cx: &Context, remote: &Remote) -> bool {
     slot(cx, remote).listed.lock().is_none_or(|listed| listed.elapsed() > LIST_EVERY)
 }
 
-pub async fn call(link: &mut Link<'_, '_>, tool: &str, arguments: Value) -> Result<Reply, Refusal> {
+pub async fn call(link: &mut Link<'_, '_>, tool: &str, arguments: Value) -> Result<Reply, Failure> {
     let params = json!({"name": tool, "arguments": arguments});
     let (session, mut reply) = first_request(link, "tools/call", &params).await?;
     if session == Session::Stateless && matches!(reply, Reply::Error { code: HEADER_MISMATCH, .. }) {
@@ -76,14 +77,14 @@ pub async fn call(link: &mut Link<'_, '_>, tool: &str, arguments: Value) -> Resu
     }
 }
 
-pub async fn list(link: &mut Link<'_, '_>) -> Result<Vec<Value>, Refusal> {
+pub async fn list(link: &mut Link<'_, '_>) -> Result<Vec<Value>, Failure> {
     let slot = slot(link.out.cx, link.remote);
     let listed = pages(link).await;
     *slot.listed.lock() = Some(Instant::now());
     listed
 }
 
-async fn pages(link: &mut Link<'_, '_>) -> Result<Vec<Value>, Refusal> {
+async fn pages(link: &mut Link<'_, '_>) -> Result<Vec<Value>, Failure> {
     let (session, mut reply) = first_request(link, "tools/list", &json!({})).await?;
     let mut tools = Vec::new();
     for _ in 0..MAX_PAGES {
@@ -99,7 +100,7 @@ async fn pages(link: &mut Link<'_, '_>) -> Result<Vec<Value>, Refusal> {
 }
 
 /// Uses the session that is kept, or makes one. If the server has forgotten it, the request did not run, and is repeated.
-async fn first_request(link: &mut Link<'_, '_>, method: &str, params: &Value) -> Result<(Session, Reply), Refusal> {
+async fn first_request(link: &mut Link<'_, '_>, method: &str, params: &Value) -> Result<(Session, Reply), Failure> {
     let slot = slot(link.out.cx, link.remote);
     let kept = slot.session.lock().await.clone().filter(|session| *session != Session::LegacySse);
     if let Some(session) = &kept {
@@ -123,7 +124,7 @@ async fn first_request(link: &mut Link<'_, '_>, method: &str, params: &Value) ->
 }
 
 /// Most servers still take `initialize`, so it goes first.
-async fn connect(link: &mut Link<'_, '_>) -> Result<Session, Refusal> {
+async fn connect(link: &mut Link<'_, '_>) -> Result<Session, Failure> {
     link.headers.clear();
     let refused = match initialize(link).await? {
         Reply::Result(_) => return Ok(Session::Stateful(link.headers.clone())),
@@ -137,17 +138,16 @@ async fn connect(link: &mut Link<'_, '_>) -> Result<Session, Refusal> {
             return Ok(Session::LegacySse);
         }
     }
-    let mut refusal = refused.into_result(link.remote).err().unwrap_or_else(|| link.broken("is no MCP server"));
-    refusal.message.insert_str(0, "the MCP handshake failed: ");
-    Err(refusal)
+    let failure = refused.into_result(link.remote).err().unwrap_or_else(|| link.broken("is no MCP server"));
+    Err(failure.reworded(|why| format!("the MCP handshake failed: {why}")))
 }
 
-async fn open_legacy(link: &mut Link<'_, '_>) -> Result<bool, Refusal> {
+async fn open_legacy(link: &mut Link<'_, '_>) -> Result<bool, Failure> {
     link.headers.clear();
     Ok(link.open_legacy().await? && initialize(link).await?.into_result(link.remote).map(|_| true)?)
 }
 
-async fn initialize(link: &mut Link<'_, '_>) -> Result<Reply, Refusal> {
+async fn initialize(link: &mut Link<'_, '_>) -> Result<Reply, Failure> {
     let params = json!({"protocolVersion": STATEFUL, "capabilities": {}, "clientInfo": client_info()});
     let reply = link.request("initialize", &params).await?;
     if let Reply::Result(result) = &reply {
@@ -159,7 +159,7 @@ async fn initialize(link: &mut Link<'_, '_>) -> Result<Reply, Refusal> {
 }
 
 impl Session {
-    async fn request(&self, link: &mut Link<'_, '_>, method: &str, params: &Value) -> Result<Reply, Refusal> {
+    async fn request(&self, link: &mut Link<'_, '_>, method: &str, params: &Value) -> Result<Reply, Failure> {
         match self {
             Self::Stateless => return stateless(link, method, params, HeaderMap::new()).await,
             Self::Stateful(headers) => link.headers.clone_from(headers),
@@ -174,7 +174,7 @@ async fn stateless(
     method: &str,
     params: &Value,
     headers: HeaderMap,
-) -> Result<Reply, Refusal> {
+) -> Result<Reply, Failure> {
     link.headers = headers;
     for (name, text) in
         [(REVISION.as_str(), Some(STATELESS)), ("mcp-method", Some(method)), ("mcp-name", params["name"].as_str())]

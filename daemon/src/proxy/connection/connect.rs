@@ -2,21 +2,17 @@
 
 use super::Connection;
 use super::route::{self, RequestContext};
-use crate::gate::{self, Caller, Permit, Visit};
-use crate::http::{
-    body::Body,
-    server::{self, ServerOptions},
-};
-use crate::{egress::Stream, error::Refusal, proxy::request::headers::ErrorFormat};
-use http::{Method, Request, Response, header::USER_AGENT};
+use crate::gate::{Destination, Permit, Protocol};
+use crate::http::{body::Body, server, server::ServerOptions};
+use crate::{egress::Stream, error::Failure, identity::Caller, proxy::error_format::ErrorFormat};
+use http::{Request, Response, header::USER_AGENT};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use std::{io, sync::Arc};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::TlsAcceptor;
-use toolgate_api::{ErrorType, HostAction};
-use toolgate_policy::HostPort;
+use toolgate_api::ErrorType;
 
 const TLS_HANDSHAKE: u8 = 0x16;
 const H2_PREFACE: &[u8; 3] = b"PRI";
@@ -31,7 +27,7 @@ pub async fn answer(
     let offer_h2 = request.headers().get(USER_AGENT).is_none_or(|agent| !agent.as_bytes().starts_with(b"git/"));
     match accept(connection, context, hyper::upgrade::on(&mut request), offer_h2).await {
         Ok(()) => Response::default(),
-        Err(refusal) => ErrorFormat::of(&request).refusal(&refusal),
+        Err(failure) => ErrorFormat::of(request.headers()).response("", &failure),
     }
 }
 
@@ -41,56 +37,37 @@ async fn accept(
     context: RequestContext,
     client: OnUpgrade,
     offer_h2: bool,
-) -> Result<(), Refusal> {
-    let daemon = &connection.proxy.daemon;
-    let (snapshot, settings) = (daemon.state.snapshot(), daemon.settings());
-    let visit = visit(&context.target);
-    let caller = connection
-        .identify(&snapshot, &settings, context.token, context.task.clone())
-        .map_err(|refusal| route::challenge(connection, &context, &visit, refusal))?;
-    gate::check_thawed(&caller.agent).inspect_err(|refusal| daemon.gate.turned_away(Some(&caller), &visit, refusal))?;
+) -> Result<(), Failure> {
+    let (proxy, to) = (&connection.proxy, Destination::Tunnel(context.host.clone()));
+    let caller = route::identify(connection, context.token, context.task.clone(), &to)?;
+    let served = proxy.gate.check_agent(&caller.agent).map_err(Failure::from);
+    served.inspect_err(|failure| proxy.gate.turned_away(Some(&caller), &to, failure))?;
 
-    let rule =
-        snapshot.org(&caller.agent.org).and_then(|org| org.rulebook.host_rule(&caller.agent.id, &context.target));
-    if rule.is_some_and(|rule| rule.action == HostAction::Tunnel) && !route::is_agent_api(connection, &context.target) {
-        let permit = daemon.gate.visit(&snapshot, &caller, &visit)?;
-        match settings.egress.proxied.open(&permit, &context.target).await {
+    if proxy.gate.protocol(&caller, &to) == Protocol::Tunnel && !route::is_agent_api(connection, &context.host) {
+        let permit = proxy.gate.admit(&caller, to)?;
+        match proxy.egress.routes().proxied.open(&permit).await {
             Ok(upstream) => {
-                connection.upgrade_to(relay(connection.clone(), caller, context.target, permit, client, upstream));
+                connection.upgrade_to(relay(connection.clone(), permit, client, upstream));
                 return Ok(());
             }
-            Err(refusal) => {
-                permit.refuse(&refusal);
-                if refusal.kind != ErrorType::SsrfBlocked {
-                    return Err(refusal);
-                }
-            }
+            Err(failure) if failure.kind() == ErrorType::SsrfBlocked => drop(permit.fail(failure)),
+            Err(failure) => return Err(permit.fail(failure)),
         }
     }
     connection.upgrade_to(intercept(connection.clone(), caller, context, client, offer_h2));
     Ok(())
 }
 
-fn visit(target: &HostPort) -> Visit<'_> {
-    Visit { target, method: &Method::CONNECT, path: None }
-}
-
-async fn relay(
-    connection: Arc<Connection>,
-    caller: Caller,
-    target: HostPort,
-    mut permit: Permit,
-    client: OnUpgrade,
-    mut upstream: Stream,
-) {
+async fn relay(connection: Arc<Connection>, mut permit: Permit, client: OnUpgrade, mut upstream: Stream) {
     let Ok(client) = client.await else { return };
     let mut client = TokioIo::new(client);
     permit.note_answered();
-    tokio::select! {
+    let revoked = tokio::select! {
         // Either side may end a protocol that we do not read with a reset, so that is no failure.
-        _ = tokio::io::copy_bidirectional_with_sizes(&mut client, &mut upstream, RELAY_BUFFER, RELAY_BUFFER) => {}
-        refusal = connection.proxy.daemon.gate.withdrawn(&caller, &target, true) => permit.refuse(&refusal),
-    }
+        _ = tokio::io::copy_bidirectional_with_sizes(&mut client, &mut upstream, RELAY_BUFFER, RELAY_BUFFER) => return,
+        failure = connection.proxy.revoked(&permit) => failure,
+    };
+    permit.fail(revoked);
 }
 
 async fn intercept(
@@ -100,11 +77,10 @@ async fn intercept(
     client: OnUpgrade,
     offer_h2: bool,
 ) {
-    let target = context.target.clone();
+    let host = context.host.clone();
     if let Err(problem) = read_as_http(&connection, context, client, offer_h2).await {
-        let message = format!("{problem}. To relay {target} unread, add a host rule with --tunnel");
-        let refusal = Refusal::new(ErrorType::BadRequest, message);
-        connection.proxy.daemon.gate.turned_away(Some(&caller), &visit(&target), &refusal);
+        let failure = Failure::bad_request(format!("{problem}. To relay {host} unread, add a host rule with --tunnel"));
+        connection.proxy.gate.turned_away(Some(&caller), &Destination::Tunnel(host), &failure);
     }
 }
 
@@ -115,8 +91,8 @@ async fn read_as_http(
     client: OnUpgrade,
     offer_h2: bool,
 ) -> Result<(), String> {
-    let daemon = &connection.proxy.daemon;
-    let deadline = daemon.settings().config.timeouts.handshake;
+    let proxy = &connection.proxy;
+    let deadline = proxy.config.get().timeouts.handshake;
     // Taking the socket back frees the buffers of the connection that carried the CONNECT.
     let Ok(Ok(parts)) = client.await.map(|client| client.downcast::<TokioIo<TcpStream>>()) else { return Ok(()) };
     let (tcp, early) = (parts.io.into_inner(), parts.read_buf.to_vec());
@@ -138,7 +114,7 @@ async fn read_as_http(
             .await;
     }
 
-    let config = daemon.ca.server_config(&context.target.host, jiff::Timestamp::now());
+    let config = proxy.ca.server_config(&context.host.host, jiff::Timestamp::now());
     let mut config = config.map_err(|error| format!("No certificate could be made: {error:#}"))?;
     if !offer_h2 {
         Arc::make_mut(&mut config).alpn_protocols.retain(|protocol| protocol != b"h2");
@@ -163,10 +139,10 @@ async fn serve(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     h2: bool,
 ) -> Result<(), String> {
-    let daemon = &connection.proxy.daemon;
-    let options = ServerOptions::in_tunnel(&daemon.settings().config, h2);
+    let proxy = &connection.proxy;
+    let options = ServerOptions::in_tunnel(&proxy.config.get(), h2);
     let handle = |request| route::handle_inner(connection.clone(), context.clone(), request);
-    match server::serve(io, options, &daemon.stopping, handle).await {
+    match server::serve(io, options, &proxy.stopping, handle).await {
         Err(error) if error.is_parse() && !error.is_parse_too_large() => {
             Err(format!("The client sent no HTTP: {error}"))
         }

@@ -1,19 +1,20 @@
 //! One client connection, and who is on it.
 
 mod connect;
-pub mod route;
+mod route;
+
+pub use route::handle;
 
 use super::Proxy;
+use crate::error::{Failure, Fault};
 use crate::identity::{self, AgentKey, Caller, Peer};
+use crate::limits::Slot;
 use crate::state::{Snapshot, token::TokenHash};
-use crate::{daemon::Settings, error::Refusal, limits::Slot};
 use futures_util::future::BoxFuture;
-use http::StatusCode;
 use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock, Weak};
 use std::{collections::HashMap, net::SocketAddr};
 use tokio::sync::Notify;
-use toolgate_api::ErrorType;
 
 pub struct Connection {
     pub proxy: Arc<Proxy>,
@@ -38,26 +39,21 @@ impl Connection {
         let peer = peer.map(OnceLock::from).unwrap_or_default();
         let (login, upgrade) = Default::default();
         let connection = Arc::new(Self { proxy, cut: Notify::new(), from, to, peer, login, upgrade });
-        connection.proxy.open.0.lock().insert(connection.id(), Arc::downgrade(&connection));
-        connection.proxy.daemon.metrics.connections.inc();
+        connection.proxy.open.all.0.lock().insert(connection.id(), Arc::downgrade(&connection));
+        connection.proxy.metrics.connections.inc();
         connection
     }
 
     /// Asked for each request, so that a change holds on open connections too.
-    pub fn identify(
-        &self,
-        snapshot: &Snapshot,
-        settings: &Settings,
-        token: Option<TokenHash>,
-        task: Option<Arc<str>>,
-    ) -> Result<Caller, Refusal> {
-        let agent = identity::identify(snapshot, settings.config.proxy.anonymous, self.peer(snapshot), token.as_ref())?;
+    pub fn identify(&self, token: Option<TokenHash>, task: Option<Arc<str>>) -> Result<Caller, Failure> {
+        let (snapshot, config) = (self.proxy.gate.rules(), self.proxy.config.get());
+        let agent = identity::identify(&snapshot, config.proxy.anonymous, self.peer(&snapshot), token.as_ref())?;
         let caller = Caller { agent, task };
         let (agent, mut login) = (caller.key(), self.login.lock());
         match &mut *login {
             Some(login) if login.agent == agent => login.token = token,
             login => {
-                let slot = self.proxy.connections.take(agent.clone(), settings.config.limits.connections_per_agent);
+                let slot = self.proxy.open.connections.take(agent.clone(), config.limits.connections_per_agent);
                 *login = Some(Login { token, agent, _slot: slot.ok_or_else(|| too_many("connections"))? });
             }
         }
@@ -71,10 +67,6 @@ impl Connection {
 
     pub fn take_upgrade(&self) -> Option<BoxFuture<'static, ()>> {
         self.upgrade.lock().take()
-    }
-
-    pub fn local_port(&self) -> u16 {
-        self.to.port()
     }
 
     fn peer(&self, snapshot: &Snapshot) -> &Peer {
@@ -92,9 +84,8 @@ impl Connection {
         })
     }
 
-    fn is_welcome(&self) -> bool {
-        let daemon = &self.proxy.daemon;
-        let (snapshot, anonymous) = (daemon.state.snapshot(), daemon.settings().config.proxy.anonymous);
+    fn is_served(&self) -> bool {
+        let (snapshot, anonymous) = (self.proxy.gate.rules(), self.proxy.config.get().proxy.anonymous);
         let Some((token, known)) = self.login.lock().as_ref().map(|login| (login.token, login.agent.clone())) else {
             return true;
         };
@@ -109,24 +100,23 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.proxy.open.0.lock().remove(&self.id());
-        self.proxy.daemon.metrics.connections.dec();
+        self.proxy.open.all.0.lock().remove(&self.id());
+        self.proxy.metrics.connections.dec();
     }
 }
 
-pub fn too_many(what: &str) -> Refusal {
+fn too_many(what: &str) -> Failure {
     let what = format!("This agent has too many {what} open");
-    Refusal::past_limit(ErrorType::Unavailable, what, "limits.connections_per_agent")
-        .with_status(StatusCode::TOO_MANY_REQUESTS)
+    Failure::past_limit(Fault::TooManyOpen, what, "limits.connections_per_agent")
 }
 
 #[derive(Default)]
 pub struct Connections(Mutex<HashMap<usize, Weak<Connection>>>);
 
 impl Connections {
-    pub fn close_revoked_connections(&self) {
+    pub fn close_revoked(&self) {
         let all: Vec<_> = self.0.lock().values().cloned().collect();
-        for connection in all.iter().filter_map(Weak::upgrade).filter(|connection| !connection.is_welcome()) {
+        for connection in all.iter().filter_map(Weak::upgrade).filter(|connection| !connection.is_served()) {
             connection.cut.notify_one();
         }
     }

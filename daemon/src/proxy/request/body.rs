@@ -1,20 +1,20 @@
 //! A request body's first decoded bytes decide: one that cannot be JSON streams through, and any other is held.
 
+use crate::error::Fault;
 use crate::http::{
     body::{self, Body},
     coding::Decoder,
     timed_body::{FromClient, Polled},
 };
 use crate::limits::{self, Reservation};
-use crate::{config, error::Refusal, proxy::exchange::Exchange};
+use crate::{config, error::Failure, proxy::exchange::Exchange};
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream};
-use http::{HeaderMap, StatusCode, header};
+use http::{HeaderMap, header};
 use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use std::task::{Context, Poll};
 use std::{pin::Pin, sync::Arc};
-use toolgate_api::ErrorType;
 use toolgate_wire::json::{self, Sniff, Sniffer};
 
 pub enum Intake {
@@ -39,7 +39,7 @@ impl Held {
 
     /// Puts other content in its place, and makes the head say so.
     pub fn replace(&mut self, headers: &mut HeaderMap, content: Vec<u8>) {
-        super::headers::forget_representation(headers);
+        crate::proxy::headers::forget_representation(headers);
         headers.insert(header::CONTENT_LENGTH, content.len().into());
         (self.raw, self.decoded, self.trailers) = (content, None, None);
     }
@@ -72,15 +72,15 @@ pub async fn take(
     headers: &HeaderMap,
     mut body: FromClient,
     always: bool,
-) -> Result<Intake, Refusal> {
+) -> Result<Intake, Failure> {
     let mut decoder = Decoder::for_headers(headers).map_err(|unknown| {
         let message = format!("The request cannot be checked for tool calls: {unknown}.");
-        Refusal::new(ErrorType::BadRequest, message).with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE)
+        Failure::new(Fault::UnknownCoding, message)
     })?;
-    let limit = config::bytes(exchange.settings.config.limits.json_body);
+    let limit = config::bytes(exchange.config.limits.json_body);
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let decoded = decoder.as_ref().map(|_| Vec::new());
-    let mut held = Held { raw: Vec::new(), decoded, trailers: None, reservation: exchange.daemon().budget.reserve() };
+    let mut held = Held { raw: Vec::new(), decoded, trailers: None, reservation: exchange.proxy.budget.reserve() };
     // A server may ignore Content-Encoding, so the bytes as sent count too.
     let (mut as_sent, mut as_decoded) = (Sniffing::new(always), Sniffing::new(false));
 
@@ -139,7 +139,7 @@ pub fn screen(exchange: Arc<Exchange>, headers: HeaderMap, body: FromClient) -> 
         match take(&exchange, &headers, body, false).await? {
             Intake::Passing(body) => Ok(BodyStream::new(body)),
             Intake::Held(held) if held.raw.len() < 2 => Ok(BodyStream::new(held.into_body())),
-            Intake::Held(_) => Err(Refusal::new(ErrorType::BadRequest, "The body is labelled as gRPC but is not.")),
+            Intake::Held(_) => Err(Failure::bad_request("The body is labelled as gRPC but is not.")),
         }
     });
     StreamBody::new(screened.try_flatten()).boxed_unsync()
@@ -148,19 +148,21 @@ pub fn screen(exchange: Arc<Exchange>, headers: HeaderMap, body: FromClient) -> 
 /// There `gzip` describes the object inside the chunks. No server can gunzip a body that starts with a chunk's size.
 fn is_gzip_object_for_s3(headers: &HeaderMap, start: &[u8]) -> bool {
     start.first().is_some_and(u8::is_ascii_hexdigit)
-        && ["gzip", "aws-chunked"].iter().all(|coding| super::headers::lists(headers, header::CONTENT_ENCODING, coding))
+        && ["gzip", "aws-chunked"]
+            .iter()
+            .all(|coding| crate::http::headers::lists(headers, header::CONTENT_ENCODING, coding))
 }
 
-fn check_size(size: usize, limit: usize) -> Result<(), Refusal> {
+fn check_size(size: usize, limit: usize) -> Result<(), Failure> {
     if size <= limit {
         return Ok(());
     }
     let what = format!("A JSON body may hold tool calls, so it must fit in {limit} bytes or go to a --tunnel host");
-    Err(Refusal::past_limit(ErrorType::TooLarge, what, "limits.json_body"))
+    Err(Failure::past_limit(Fault::TooLarge, what, "limits.json_body"))
 }
 
-fn undecodable(error: std::io::Error) -> Refusal {
-    Refusal::new(ErrorType::BadRequest, format!("The body does not match its Content-Encoding: {error}"))
+fn undecodable(error: std::io::Error) -> Failure {
+    Failure::bad_request(format!("The body does not match its Content-Encoding: {error}"))
 }
 
 struct Sniffing {
@@ -193,7 +195,7 @@ struct Resumed {
 
 impl http_body::Body for Resumed {
     type Data = Bytes;
-    type Error = Refusal;
+    type Error = Failure;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
         match self.start.take() {

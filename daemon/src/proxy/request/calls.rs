@@ -1,114 +1,57 @@
-//! MCP calls and A2A sends on the wire: naming them, judging them, and what follows from the verdicts.
+//! What follows from the verdicts on MCP calls and A2A sends: an answer in the server's place, or an edited request.
 
-use super::{body::Held, headers};
-use crate::http::body::{self, Body};
-use crate::proxy::{
-    exchange::{self, Exchange, Outgoing},
-    ledger::Ledger,
-    legacy,
-};
-use crate::{error::Refusal, gate::Permit};
-use futures_util::future::{MaybeDone, maybe_done};
+use super::{Outgoing, body::Held};
+use crate::gate::{Call, LegacyStream, Permit, Refused, Tool};
+use crate::http::{body, body::Body, headers};
+use crate::proxy::exchange::Exchange;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header, request::Parts};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::Value;
-use std::{future::poll_fn, pin::Pin, sync::Arc, task::Poll};
+use std::sync::Arc;
 use toolgate_api::ErrorType;
-use toolgate_wire::request::{Answer, Calls, RequestId, Target};
+use toolgate_wire::request::{Answer, Calls};
 use toolgate_wire::{Verdict, a2a};
 
 pub const GRPC: &str = "application/grpc";
 const GRPC_MESSAGE: header::HeaderName = header::HeaderName::from_static("grpc-message");
 const GRPC_ESCAPES: &AsciiSet = &CONTROLS.add(b'%');
 
-pub enum Judged {
-    Permitted { permits: Vec<(Option<RequestId>, Permit)>, verdicts: Vec<Verdict> },
-    Refused(Answer),
-}
+pub type Judged = Result<Permit, Refused>;
 
-/// Judges a request's calls side by side. If one is refused, all are, and none waits any longer for approval.
-pub async fn judge(
-    exchange: &Exchange,
-    calls: &mut Calls,
-    stream: Option<&legacy::Stream>,
-    keep_arguments: bool,
-) -> Judged {
-    let place = exchange.place();
-    let judge_one = |call: &mut toolgate_wire::request::Call| {
-        // A refused send's answer quotes its ids.
-        let keep = keep_arguments || call.target == Target::Peer;
-        let arguments = if keep { call.arguments.clone() } else { std::mem::take(&mut call.arguments) };
-        let call = place.call(place.callee(&call.target, stream), arguments);
-        maybe_done(Box::pin(exchange.daemon().gate.judge(&exchange.caller, call)))
-    };
-    let mut judging: Vec<_> = calls.calls.iter_mut().map(judge_one).collect();
-    let refusal = poll_fn(|cx| {
-        let waiting = judging.iter_mut().filter_map(|one| Pin::new(one).poll(cx).is_pending().then_some(())).count();
-        let refusal = judging.iter().find_map(|one| if let MaybeDone::Done(Err(why)) = one { Some(why) } else { None });
-        if waiting > 0 && refusal.is_none() { Poll::Pending } else { Poll::Ready(refusal.cloned()) }
-    })
-    .await;
-
-    let (mut permits, mut verdicts) = (Vec::new(), Vec::new());
-    for (call, one) in calls.calls.iter().zip(judging) {
-        verdicts.push(match one {
-            MaybeDone::Done(Ok(mut permit)) => {
-                let verdict = permit.verdict();
-                permits.push((call.id.clone(), permit));
-                verdict
-            }
-            MaybeDone::Done(Err(refusal)) => Verdict::Refuse(refusal.to_wire()),
-            _withdrawn => Verdict::Allow,
-        });
-    }
-    let Some(refusal) = refusal else { return Judged::Permitted { permits, verdicts } };
-    let shared = Refusal::new(ErrorType::PolicyDenied, "Another call in the same batch was refused.");
-    permits
-        .into_iter()
-        .for_each(|(_, permit)| permit.refuse(&Refusal { rule: refusal.rule.clone(), ..shared.clone() }));
-    Judged::Refused(calls.refusal(&verdicts))
-}
-
-/// A request that holds calls, from its reading to its verdicts.
+/// A request that holds calls, while they are judged.
 pub struct Carrier {
     pub exchange: Arc<Exchange>,
-    pub ledger: Ledger,
     pub calls: Calls,
     pub head: Parts,
     pub held: Held,
     /// The legacy SSE stream that its answers come on.
-    pub stream: Option<Arc<legacy::Stream>>,
+    pub stream: Option<Arc<LegacyStream>>,
 }
 
 impl Carrier {
-    pub async fn judge(mut self: Box<Self>) -> (Box<Self>, Judged) {
-        let mirrors_arguments = self.head.headers.keys().any(is_param_header);
-        let judged = judge(&self.exchange, &mut self.calls, self.stream.as_deref(), mirrors_arguments).await;
-        (self, judged)
+    pub fn calls_for_the_gate(&mut self) -> Vec<Call> {
+        Call::all_in(&mut self.calls, self.head.headers.keys().any(is_param_header))
     }
 
     pub async fn conclude(self: Box<Self>, judged: Judged) -> Response<Body> {
-        let Self { exchange, mut ledger, calls, mut head, mut held, stream } = *self;
-        let (permits, verdicts) = match judged {
-            Judged::Permitted { permits, verdicts } => (permits, verdicts),
-            Judged::Refused(answer) => {
-                ledger.request.note_answered();
-                return refused(answer, stream.as_deref());
-            }
+        let Self { exchange, calls, mut head, mut held, stream } = *self;
+        let mut permit = match judged {
+            Ok(permit) => permit,
+            Err(why) => return refused(calls.refusal(&why.verdicts()), stream.as_deref()),
         };
-        if let Some(edited) = calls.edited(held.content(), &verdicts) {
+        let edits = permit.take_edits();
+        if let Some(edited) = calls.edited(held.content(), &edits) {
             held.replace(&mut head.headers, edited);
-            mirror_edit(&mut head.headers, &calls, &verdicts);
+            mirror_edit(&mut head.headers, &calls, &edits);
         }
-        ledger.carry(permits, stream.map(|stream| stream.open_calls.clone()));
         let outgoing = Outgoing { lists_tools: calls.has_other_requests(), ..Outgoing::new(head, held.into_body()) };
         drop(calls);
-        exchange::forward(exchange, ledger, outgoing).await
+        super::forward(exchange, permit, outgoing).await
     }
 }
 
 /// A legacy client ignores the answer to its POST, and waits on its stream.
-fn refused(answer: Answer, stream: Option<&legacy::Stream>) -> Response<Body> {
+fn refused(answer: Answer, stream: Option<&LegacyStream>) -> Response<Body> {
     if let (Some(stream), Some(message)) = (stream, &answer.message)
         && stream.inject(message.clone())
     {
@@ -141,21 +84,17 @@ pub fn is_grpc_send(head: &Parts, permit: &Permit) -> bool {
 }
 
 /// The path names the method. The body is protobuf, which the guard does not read.
-pub async fn judge_grpc(exchange: &Exchange, ledger: &mut Ledger) -> Result<(), Box<Response<Body>>> {
-    ledger.request.leave_record_to_calls();
-    let call = exchange.place().call(exchange.place().peer(), Value::Null);
-    let permit = exchange.daemon().gate.judge(&exchange.caller, call).await.map_err(|refusal| {
+pub async fn judge_grpc(permit: Permit) -> Result<Permit, Box<Response<Body>>> {
+    permit.carry(vec![Call::new(Tool::Peer, Value::Null)]).await.map_err(|Refused { failure, .. }| {
         let mut response = body::response(StatusCode::OK, GRPC, "");
-        let code = match refusal.kind {
+        let code = match failure.kind() {
             ErrorType::RateLimited => 8,
             ErrorType::Unavailable => 14,
             _permission_denied => 7,
         };
         response.headers_mut().insert("grpc-status", code.into());
-        let message = utf8_percent_encode(&refusal.message, GRPC_ESCAPES).to_string();
+        let message = utf8_percent_encode(failure.message(), GRPC_ESCAPES).to_string();
         response.headers_mut().extend(HeaderValue::try_from(message).map(|text| (GRPC_MESSAGE, text)));
         Box::new(response)
-    })?;
-    ledger.carry(vec![(None, permit)], None);
-    Ok(())
+    })
 }

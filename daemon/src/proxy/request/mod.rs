@@ -1,6 +1,129 @@
-//! A request on its way out.
+//! A request that host rules have let in: read it, have the gate judge what it holds, and send it.
 
-pub mod body;
-pub mod calls;
-pub mod headers;
-pub mod waiting;
+mod body;
+mod calls;
+pub mod model;
+mod send;
+mod waiting;
+
+pub use send::{Outgoing, send};
+
+use super::{connection::Connection, exchange::Exchange, headers, response, websocket};
+use crate::error::Failure;
+use crate::gate::{Permit, Protocol};
+use crate::http::{body::Body, headers::lists, timed_body::FromClient};
+use crate::limits;
+use body::{Held, Intake};
+use http::{HeaderName, Response, Version, header, request::Parts};
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use std::sync::Arc;
+use toolgate_wire::request::{self, Calls, Head, Reading};
+
+const MCP_METHOD: HeaderName = HeaderName::from_static("mcp-method");
+const MCP_NAME: HeaderName = HeaderName::from_static("mcp-name");
+
+enum Found {
+    NoCall(Outgoing),
+    Calls(Calls, Parts, Held),
+}
+
+pub async fn run(
+    exchange: Arc<Exchange>,
+    connection: &Connection,
+    mut permit: Permit,
+    head: Parts,
+    body: FromClient,
+) -> Response<Body> {
+    if websocket::is_upgrade(&head) {
+        return Box::pin(websocket::open(exchange, connection, permit, head)).await;
+    }
+    let outgoing = match read(&exchange, &permit, head, body).await {
+        Ok(Found::NoCall(outgoing)) => outgoing,
+        Ok(Found::Calls(calls, head, held)) => return waiting::attend(exchange, permit, calls, head, held).await,
+        Err(failure) => return exchange.fail(permit, failure),
+    };
+    if calls::is_grpc_send(&outgoing.head, &permit) {
+        permit = match Box::pin(calls::judge_grpc(permit)).await {
+            Ok(permit) => permit,
+            Err(response) => return *response,
+        };
+    }
+    forward(exchange, permit, outgoing).await
+}
+
+/// Sends a request whose calls, if it has any, are on the permit.
+async fn forward(exchange: Arc<Exchange>, permit: Permit, mut outgoing: Outgoing) -> Response<Body> {
+    let plan = response::Plan::of(&exchange, &permit, outgoing.lists_tools);
+    if plan.rewrites() {
+        headers::ask_for_identity(&mut outgoing.head);
+    }
+    match send(&exchange, &permit, outgoing).await {
+        Ok(answer) => response::deliver(exchange, permit, plan, answer).await,
+        Err(failure) => exchange.fail(permit, failure),
+    }
+}
+
+async fn read(
+    exchange: &Arc<Exchange>,
+    permit: &Permit,
+    mut head: Parts,
+    mut body: FromClient,
+) -> Result<Found, Failure> {
+    headers::for_upstream(&mut head);
+    if body.is_end_stream() {
+        return Ok(Found::NoCall(Outgoing::new(head, Body::default())));
+    }
+    let uploading = Some(body.watch());
+    let passing = |head, body| Ok(Found::NoCall(Outgoing { uploading, ..Outgoing::new(head, body) }));
+    if permit.is_tunnel() {
+        return passing(head, body.boxed_unsync());
+    }
+    let is_call = request::carries_calls(&wire_head(&head)?);
+    if !is_call && head.version == Version::HTTP_2 && lists(&head.headers, header::CONTENT_TYPE, calls::GRPC) {
+        let screened = body::screen(exchange.clone(), head.headers.clone(), body);
+        return passing(head, screened);
+    }
+    let mut held = match body::take(exchange, &head.headers, body, is_call).await? {
+        Intake::Passing(body) => {
+            log::debug!(request = permit.number(); "the body cannot be JSON, so it passes unread");
+            return passing(head, body);
+        }
+        Intake::Held(held) => held,
+    };
+    if let Protocol::Model(api) = permit.protocol() {
+        Box::pin(model::judge_request(exchange, api, &mut head, &mut held)).await?;
+    }
+    Ok(match read_held(&head, &held)? {
+        Reading::Calls(calls) => Found::Calls(calls, head, held),
+        reading => {
+            let lists_tools = matches!(reading, Reading::Mcp);
+            Found::NoCall(Outgoing { lists_tools, ..Outgoing::new(head, held.into_body()) })
+        }
+    })
+}
+
+fn read_held(head: &Parts, held: &Held) -> Result<Reading, Failure> {
+    let wire_head = wire_head(head)?;
+    limits::scan(held.content().len(), || {
+        if held.decoded.is_some() && matches!(request::read(&Head::default(), &held.raw), Ok(Reading::Calls(_))) {
+            let why = "the body is a tool call as it stands, whatever its Content-Encoding says";
+            return Err(Failure::unreadable(why, why));
+        }
+        request::read(&wire_head, held.content()).map_err(Failure::from)
+    })
+}
+
+fn wire_head(head: &Parts) -> Result<Head<'_>, Failure> {
+    // Servers disagree on which of two lines counts, and on what odd bytes mean.
+    let only = |name: HeaderName| {
+        let mut lines = head.headers.get_all(&name).iter();
+        let Some(first) = lines.next() else { return Ok(None) };
+        match str::from_utf8(first.as_bytes()) {
+            Ok(text) if lines.all(|line| line == first) => Ok(Some(text)),
+            _ => Err(Failure::bad_request(format!("Send one {name} header, as UTF-8 text."))),
+        }
+    };
+    let (content_type, mcp_method, mcp_name) = (only(header::CONTENT_TYPE)?, only(MCP_METHOD)?, only(MCP_NAME)?);
+    Ok(Head { path: head.uri.path(), content_type, mcp_method, mcp_name })
+}

@@ -3,14 +3,13 @@
 //! A quick verdict leaves the exchange as it would have been. After that the client gets its response's head early,
 //! and the outcome follows as an event.
 
+use super::body::Held;
 use super::calls::{self, Carrier, Judged};
-use super::{body::Held, headers};
-use crate::http::body::{self, Body};
-use crate::proxy::{exchange::Exchange, ledger::Ledger, legacy, response::relay};
-use crate::{config, error::Refusal};
+use crate::gate::{LegacyStream, Permit};
+use crate::http::{body::Body, channel::Sender, headers, keep_alive};
+use crate::{config, error::Failure, proxy::exchange::Exchange};
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
-use http::{Response, StatusCode, header, request::Parts};
+use http::{Response, header, request::Parts};
 use http_body::Frame;
 use http_body_util::{BodyExt, Limited};
 use serde_json::{Value, json};
@@ -21,70 +20,53 @@ use toolgate_wire::sse;
 
 const INTERNAL_ERROR: i32 = -32603;
 
-type Judging = BoxFuture<'static, (Box<Carrier>, Judged)>;
-
 pub async fn attend(
     exchange: Arc<Exchange>,
-    mut ledger: Ledger,
+    mut permit: Permit,
     calls: Calls,
     head: Parts,
     held: Held,
 ) -> Response<Body> {
-    ledger.request.leave_record_to_calls();
-    let stream = exchange.daemon().legacy_streams.posted_to(&exchange);
+    let (period, stream) = (exchange.config.timeouts.keep_alive, permit.find_legacy_stream());
     let takes_events = calls.streams() && headers::is_event_stream(&head.headers, header::ACCEPT);
-    let ids = calls.calls.iter().filter_map(|call| call.id.clone()).collect();
-    let carrier = Carrier { exchange: exchange.clone(), ledger, calls, head, held, stream: stream.clone() };
-    let mut judging: Judging = Box::pin(Box::new(carrier).judge());
+    let mut carrier = Box::new(Carrier { exchange, calls, head, held, stream: stream.clone() });
+    let mut judging = Box::pin(permit.carry(carrier.calls_for_the_gate()));
 
-    let (carrier, judged) = match (timeout(exchange.settings.config.timeouts.keep_alive, &mut judging).await, stream) {
-        (Ok(done), _) => done,
+    let judged = match (timeout(period, &mut judging).await, stream) {
+        (Ok(judged), _) => judged,
         (Err(_), Some(stream)) => {
-            tokio::spawn(answer_on_stream(exchange, stream, judging, ids));
+            tokio::spawn(async move {
+                tokio::select! {
+                    () = async { answer_on_stream(carrier, judging.await, &stream).await } => {}
+                    () = stream.closed() => {}
+                }
+            });
             return calls::accepted();
         }
         (Err(_), None) if takes_events => {
-            let (events, body) = relay::channel();
-            tokio::spawn(async move { events.while_read(answer_as_events(&exchange, &events, judging, ids)).await });
-            let mut response = body::response(StatusCode::OK, "text/event-stream", "");
-            *response.body_mut() = body;
-            return response;
+            return keep_alive::event_stream(period, judging, |judged, events| {
+                answer_as_events(carrier, judged, events)
+            });
         }
         (Err(_), None) => judging.await,
     };
     Box::pin(carrier.conclude(judged)).await
 }
 
-async fn answer_on_stream(exchange: Arc<Exchange>, stream: Arc<legacy::Stream>, judging: Judging, ids: Vec<RequestId>) {
-    let outcome = async {
-        let (carrier, judged) = judging.await;
-        let response = carrier.conclude(judged).await;
-        if response.status().is_success() {
-            let _ = whole(&exchange, response).await;
-        } else {
-            for message in failure(&ids, &explain(&exchange, response).await) {
-                stream.inject(message.into_bytes());
-            }
+async fn answer_on_stream(carrier: Box<Carrier>, judged: Judged, stream: &LegacyStream) {
+    let (exchange, ids) = (carrier.exchange.clone(), ids_of(&carrier.calls));
+    let response = carrier.conclude(judged).await;
+    if response.status().is_success() {
+        let _ = whole(&exchange, response).await;
+    } else {
+        for message in failure(&ids, &explain(&exchange, response).await) {
+            stream.inject(message.into_bytes());
         }
-    };
-    tokio::select! {
-        () = outcome => {}
-        () = stream.closed() => {}
     }
 }
 
-async fn answer_as_events(
-    exchange: &Exchange,
-    events: &relay::Sender,
-    mut judging: Judging,
-    ids: Vec<RequestId>,
-) -> Result<(), Refusal> {
-    let (mut carrier, judged) = loop {
-        events.send(Frame::data(Bytes::from_static(b": waiting for approval\n\n"))).await;
-        if let Ok(done) = timeout(exchange.settings.config.timeouts.keep_alive, &mut judging).await {
-            break done;
-        }
-    };
+async fn answer_as_events(mut carrier: Box<Carrier>, judged: Judged, events: Sender) -> Result<(), Failure> {
+    let (exchange, ids) = (&carrier.exchange.clone(), ids_of(&carrier.calls));
     // Our head is out, and it named no coding.
     carrier.head.headers.insert(header::ACCEPT_ENCODING, header::HeaderValue::from_static("identity"));
     let mut response = carrier.conclude(judged).await;
@@ -103,10 +85,13 @@ async fn answer_as_events(
     Ok(())
 }
 
-async fn whole(exchange: &Exchange, response: Response<Body>) -> Result<Bytes, Refusal> {
-    let limited = Limited::new(response.into_body(), config::bytes(exchange.settings.config.limits.held_call));
-    let collected =
-        limited.collect().await.map_err(|error| Refusal::new(toolgate_api::ErrorType::Upstream, error.to_string()));
+fn ids_of(calls: &Calls) -> Vec<RequestId> {
+    calls.calls.iter().filter_map(|call| call.id.clone()).collect()
+}
+
+async fn whole(exchange: &Exchange, response: Response<Body>) -> Result<Bytes, Failure> {
+    let limited = Limited::new(response.into_body(), config::bytes(exchange.config.limits.held_call));
+    let collected = limited.collect().await.map_err(|error| Failure::upstream(error.to_string()));
     Ok(collected?.to_bytes())
 }
 

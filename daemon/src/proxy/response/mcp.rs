@@ -1,94 +1,93 @@
-//! What an MCP server or A2A peer sends back: denied tools are hidden, and each call's outcome is noted.
+//! An MCP server's or A2A peer's answer, shown to the gate on its way.
 
-use super::pump::Filter;
-use crate::proxy::{exchange::Exchange, ledger::OpenCalls, legacy::Registration};
-use crate::{config, error::Refusal};
-use std::sync::Arc;
-use std::task::{Context, Poll};
-use toolgate_api::ErrorType;
-use toolgate_wire::mcp::{ListedTool, Observer, ReplyFilter};
-use toolgate_wire::request::RequestId;
-
-/// Asks the gate about what a server lists, and tells the ledger what it answers.
-pub struct Watcher {
-    exchange: Arc<Exchange>,
-    open_calls: OpenCalls,
-    /// Whether an `endpoint` event makes this a legacy stream.
-    is_get: bool,
-    legacy: Option<Registration>,
-}
-
-impl Watcher {
-    pub fn new(exchange: Arc<Exchange>, open_calls: OpenCalls) -> Self {
-        Self { exchange, open_calls, is_get: false, legacy: None }
-    }
-}
-
-impl Observer for Watcher {
-    fn lists(&mut self, tool: &ListedTool) -> bool {
-        let place = self.exchange.place();
-        if let Some(server) = &place.server(None) {
-            place.daemon.gate.learn(place.caller, server, tool);
-        }
-        place.daemon.gate.offers(place.caller, &place.tool(&tool.name, None))
-    }
-
-    fn answered(&mut self, id: &RequestId, failed: bool) {
-        self.open_calls.answered(id, failed);
-    }
-
-    fn endpoint(&mut self, url: &str) {
-        if self.is_get {
-            self.legacy = Registration::new(&self.exchange, url, self.open_calls.clone());
-        }
-    }
-}
+use super::{model::Answer, pump::Filter};
+use crate::error::{Failure, Fault};
+use crate::{config, gate::Replies, proxy::exchange::Exchange};
+use std::task::{Context, Poll, ready};
+use toolgate_wire::mcp::ReplyFilter;
 
 pub struct McpReply {
     filter: ReplyFilter,
-    watcher: Watcher,
+    replies: Replies,
 }
 
 impl McpReply {
-    /// The answer to a request that holds calls or asks for a list.
-    pub fn new(exchange: Arc<Exchange>, open_calls: Option<OpenCalls>) -> Self {
-        let filter = ReplyFilter::new(config::bytes(exchange.settings.config.limits.held_call));
-        Self { filter, watcher: Watcher::new(exchange, open_calls.unwrap_or_default()) }
+    /// A stream that a GET opened may never end, so only its events are held.
+    pub fn new(exchange: &Exchange, replies: Replies, events_only: bool) -> Self {
+        let filter = ReplyFilter::new(config::bytes(exchange.config.limits.held_call));
+        Self { filter: if events_only { filter.events_only() } else { filter }, replies }
     }
 
-    /// An event stream that a GET opened. It may be a legacy or a resumed MCP stream.
-    pub fn for_get(exchange: Arc<Exchange>, open_calls: Option<OpenCalls>) -> Self {
-        let Self { filter, watcher } = Self::new(exchange, open_calls);
-        Self { filter: filter.events_only(), watcher: Watcher { is_get: true, ..watcher } }
+    pub fn after(self, model: Answer) -> impl Filter {
+        Both { model, mcp: self, has_ended: false }
     }
 }
 
 impl Filter for McpReply {
-    fn push(&mut self, decoded: &[u8], out: &mut Vec<u8>) -> Result<(), Refusal> {
-        self.filter.push(decoded, &mut self.watcher, out).map_err(|_| {
+    fn push(&mut self, decoded: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+        self.filter.push(decoded, &mut self.replies, out).map_err(|_| {
             let what = "A message from the server may hold a tool list, and is too large to be read";
-            Refusal::past_limit(ErrorType::Upstream, what, "limits.held_call")
+            Failure::past_limit(Fault::Upstream, what, "limits.held_call")
         })
     }
 
     fn end(&mut self, out: &mut Vec<u8>) {
-        self.filter.end(&mut self.watcher, out);
+        self.filter.end(&mut self.replies, out);
     }
 
-    fn poll_settle(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<(), Refusal>> {
-        if let Some(legacy) = &mut self.watcher.legacy {
-            while let Poll::Ready(Some(message)) = legacy.messages.poll_recv(cx) {
-                self.filter.inject(&message, out);
-            }
+    fn poll_settle(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<(), Failure>> {
+        while let Some(message) = self.replies.poll_injected(cx) {
+            self.filter.inject(&message, out);
         }
         Poll::Ready(Ok(()))
     }
 
-    fn keep_alive(&mut self, _: &mut Vec<u8>) {}
-
-    fn fail(&mut self, _: &Refusal, _: &mut Vec<u8>) {}
-
     fn held(&self) -> usize {
         self.filter.held()
+    }
+}
+
+/// For an answer that may be a model's or an MCP server's.
+struct Both {
+    model: Answer,
+    mcp: McpReply,
+    has_ended: bool,
+}
+
+impl Filter for Both {
+    fn push(&mut self, decoded: &[u8], out: &mut Vec<u8>) -> Result<(), Failure> {
+        self.model.push(decoded, out)
+    }
+
+    fn end(&mut self, out: &mut Vec<u8>) {
+        self.has_ended = true;
+        self.model.end(out);
+    }
+
+    fn poll_settle(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<(), Failure>> {
+        let mut judged = Vec::new();
+        let settled = self.model.poll_settle(cx, &mut judged);
+        self.mcp.push(&judged, out)?;
+        ready!(settled)?;
+        if self.has_ended {
+            self.mcp.end(out);
+        }
+        self.mcp.poll_settle(cx, out)
+    }
+
+    fn keep_alive(&mut self, out: &mut Vec<u8>) {
+        self.model.keep_alive(out);
+    }
+
+    fn fail(&mut self, why: &Failure, out: &mut Vec<u8>) {
+        self.model.fail(why, out);
+    }
+
+    fn held(&self) -> usize {
+        self.model.held() + self.mcp.held()
+    }
+
+    fn memory(&self) -> usize {
+        self.model.memory() + self.mcp.held()
     }
 }

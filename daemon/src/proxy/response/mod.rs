@@ -1,6 +1,80 @@
-//! A response on its way back.
+//! A response on its way back: relayed as it is, or pumped through the filters that its request calls for.
 
-pub mod mcp;
+mod mcp;
 pub mod model;
 pub mod pump;
-pub mod relay;
+mod relay;
+
+pub use relay::relay;
+
+use super::{exchange::Exchange, headers};
+use crate::gate::{Gate, Permit, Protocol};
+use crate::http::{body::Body, headers::is_event_stream, timed_body::FromUpstream};
+use crate::state::Snapshot;
+use http::{Method, Response, Version, header};
+use http_body::Body as _;
+use hyper::body::Incoming;
+use mcp::McpReply;
+use pump::{Filter, Mode};
+use std::sync::Arc;
+use toolgate_api::Surface;
+use toolgate_wire::model::Api;
+
+/// Which filters an answer needs, as far as its request can tell.
+pub struct Plan {
+    model: Option<Api>,
+    /// The rules that could refuse no call, so that the model's answer passes unheld.
+    unheld_under: Option<Arc<Snapshot>>,
+    /// `Rewrite` for a tool list, and `Observe` for the outcome of calls.
+    mcp: Option<Mode>,
+}
+
+impl Plan {
+    pub fn of(exchange: &Exchange, permit: &Permit, lists_tools: bool) -> Self {
+        let model = if let Protocol::Model(api) = permit.protocol() { Some(api) } else { None };
+        let mcp = if lists_tools { Some(Mode::Rewrite) } else { permit.has_calls().then_some(Mode::Observe) };
+        let rules = model.filter(|_| mcp.is_none()).map(|_| exchange.proxy.gate.rules());
+        Self { model, mcp, unheld_under: rules.filter(|it| !Gate::could_refuse(it, &exchange.caller, Surface::Model)) }
+    }
+
+    pub fn rewrites(&self) -> bool {
+        self.mcp == Some(Mode::Rewrite) || (self.model.is_some() && self.unheld_under.is_none())
+    }
+}
+
+pub async fn deliver(
+    exchange: Arc<Exchange>,
+    mut permit: Permit,
+    mut plan: Plan,
+    answer: Response<Incoming>,
+) -> Response<Body> {
+    let (mut head, body) = answer.into_parts();
+    permit.note_response(head.status, &head.headers);
+    headers::strip_hop_by_hop(&mut head.headers);
+    head.version = Version::HTTP_11;
+    let body = FromUpstream::new(body, exchange.config.timeouts.upstream_idle);
+
+    // It may be a legacy or a resumed MCP stream.
+    let is_get = exchange.target.method == Method::GET && !permit.is_tunnel();
+    let opens_stream = is_get && is_event_stream(&head.headers, header::CONTENT_TYPE);
+    if opens_stream {
+        (plan.mcp, plan.unheld_under) = (Some(Mode::Rewrite), None);
+    }
+    let mode = if plan.rewrites() { Mode::Rewrite } else { Mode::Observe };
+    log::debug!(
+        request = permit.number();
+        "answered {}; read as a model's: {:?}, as MCP or A2A: {}, rewritten: {}",
+        head.status, plan.model, plan.mcp.is_some(), plan.rewrites()
+    );
+    let mcp = plan.mcp.map(|_| McpReply::new(&exchange, permit.replies(), opens_stream));
+    let model = plan.model.map(|api| model::Answer::new(exchange.clone(), api, plan.unheld_under));
+    let filter: Box<dyn Filter> = match (model, mcp) {
+        _ if body.is_end_stream() => return Response::from_parts(head, relay(exchange, permit, body)),
+        (None, None) => return Response::from_parts(head, relay(exchange, permit, body)),
+        (Some(model), None) => Box::new(model),
+        (None, Some(mcp)) => Box::new(mcp),
+        // A model's server may ignore the fields that make its request look like MCP.
+        (Some(model), Some(mcp)) => Box::new(mcp.after(model)),
+    };
+    pump::filter(exchange, permit, head, body, filter, mode).await
+}

@@ -1,93 +1,21 @@
-//! Model APIs: the hosted tools in a request, and the calls in its answer.
+//! The calls in a model's answer.
 
 use super::pump::Filter;
-use crate::gate::{Call, Gate};
-use crate::proxy::{
-    Place,
-    exchange::Exchange,
-    request::{body::Held, headers},
-};
-use crate::{config, error::Refusal, identity::AgentKey, limits, state::Snapshot};
+use crate::error::{Failure, Fault};
+use crate::gate::{Call, Tool};
+use crate::{config, proxy::exchange::Exchange, state::Snapshot};
 use futures_util::future::BoxFuture;
-use http::{HeaderValue, Response, header, request::Parts};
 use quick_cache::{Weighter, sync::Cache};
 use serde_json::Value;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use toolgate_api::{Callee, ErrorType, HTTP_METHODS, HTTP_REQUEST, Surface};
-use toolgate_policy::HostPort;
+use toolgate_api::{Callee, HTTP_METHODS, HTTP_REQUEST};
 use toolgate_wire::Verdict;
-use toolgate_wire::model::request::{HostedKind, HostedTool, ModelRequest};
 use toolgate_wire::model::{AnswerFilter, Api, FilterError, ModelCall, Options, Output, Owed, Step};
 
-const MAX_OWED_BYTES: u64 = 32 << 20;
+/// For each agent.
+const MAX_OWED_BYTES: u64 = 8 << 20;
 const MAX_OWED_PER_ANSWER: usize = 256;
-
-pub async fn judge_request(exchange: &Exchange, api: Api, head: &mut Parts, held: &mut Held) -> Result<(), Refusal> {
-    let (edited, removed) = judge_declarations(exchange, api, held.content()).await?;
-    match (edited, removed) {
-        (Some(_), Some(refusal)) if headers::is_signed(head) => {
-            let advice = "The request is signed, so Toolgate cannot take that tool out: send it without";
-            return Err(Refusal { message: format!("{refusal} {advice}."), ..refusal });
-        }
-        (Some(edited), _) if !headers::is_signed(head) => held.replace(&mut head.headers, edited),
-        _ => {}
-    }
-    Ok(())
-}
-
-/// The request as it may leave, if that differs, and the first refusal of a hosted tool.
-pub async fn judge_declarations(
-    exchange: &Exchange,
-    api: Api,
-    content: &[u8],
-) -> Result<(Option<Vec<u8>>, Option<Refusal>), Refusal> {
-    let daemon = exchange.daemon();
-    let request = match limits::scan(content.len(), || ModelRequest::read(api, content)) {
-        Ok(request) => request,
-        Err(_) if !Gate::could_refuse(&daemon.state.snapshot(), &exchange.caller, Surface::Model) => {
-            return Ok((None, None));
-        }
-        Err(why) => return Err(Refusal::unreadable(why)),
-    };
-    let (mut keep, mut removed) = (Vec::new(), None);
-    for tool in request.hosted() {
-        let judged = daemon.gate.judge(&exchange.caller, hosted_call(exchange, tool)).await;
-        keep.push(judged.is_ok());
-        match judged {
-            Ok(permit) => permit.complete(),
-            Err(refusal) => removed = removed.or(Some(refusal)),
-        }
-    }
-    let owed = request.continuation().map(|id| exchange.proxy.owed_outputs.due(exchange, id)).unwrap_or_default();
-    Ok((limits::scan(content.len(), || request.rewrite(&keep, &owed)), removed))
-}
-
-/// An API is known by its path, and a client that follows a redirect takes what it finds there for the answer.
-pub fn redirects_out_of_sight<B>(exchange: &Exchange, api: Api, response: &Response<B>) -> bool {
-    let stays = |location: &HeaderValue| {
-        let url = location.to_str().ok().and_then(|location| exchange.resolve(location));
-        url.is_some_and(|url| Api::of_path(url.path()) == Some(api))
-    };
-    response.status().is_redirection()
-        && !response.headers().get_all(header::LOCATION).iter().all(stays)
-        && Gate::could_refuse(&exchange.daemon().state.snapshot(), &exchange.caller, Surface::Model)
-}
-
-fn hosted_call(exchange: &Exchange, tool: &HostedTool) -> Call {
-    let callee = match tool.kind.clone() {
-        HostedKind::Tool { name, declared } => Callee::Hosted { name, declared },
-        HostedKind::RemoteMcp { label, url, tool } => {
-            let url = url.and_then(|url| url::Url::parse(&url).ok());
-            let place = url.as_ref().and_then(|url| Some((HostPort::of_url(url).ok()?, url.path())));
-            let server =
-                place.as_ref().and_then(|(target, path)| Place { target, path, ..exchange.place() }.server(None));
-            let host = place.map(|(target, _)| target.host.to_string());
-            Callee::HostedMcp { label, host, server, tool }
-        }
-    };
-    exchange.place().call(callee, tool.declaration.clone())
-}
 
 /// One model answer, or all that come on a WebSocket.
 pub struct Answer {
@@ -109,7 +37,7 @@ impl Answer {
     }
 
     /// Works off what was pushed. Pending while a call waits for its verdict.
-    pub fn poll_into(&mut self, cx: &mut Context<'_>, out: &mut impl Output) -> Poll<Result<(), Refusal>> {
+    pub fn poll_into(&mut self, cx: &mut Context<'_>, out: &mut impl Output) -> Poll<Result<(), Failure>> {
         loop {
             if let Some(judging) = &mut self.judging {
                 let verdict = ready!(judging.as_mut().poll(cx));
@@ -117,7 +45,7 @@ impl Answer {
                 self.filter.resolve(verdict);
             }
             let step = self.filter.poll(out);
-            self.exchange.proxy.owed_outputs.add(&self.exchange, self.filter.take_owed());
+            self.filter.take_owed().into_iter().for_each(|owed| OwedOutputs::of(&self.exchange).add(owed));
             match step.map_err(failure)? {
                 Step::Judge(call) => {
                     self.judging = Some(Box::pin(judge(self.exchange.clone(), self.observed_under.clone(), call)));
@@ -129,7 +57,7 @@ impl Answer {
 }
 
 fn options(exchange: &Exchange) -> Options {
-    let config = &exchange.settings.config;
+    let config = &exchange.config;
     Options { notice: config.model.notice, max_held: config::bytes(config.limits.held_call) }
 }
 
@@ -139,28 +67,31 @@ async fn judge(exchange: Arc<Exchange>, under: Option<Arc<Snapshot>>, call: Mode
     let written = arguments.get("method").and_then(Value::as_str).filter(|_| name.ends_with(HTTP_REQUEST));
     let method = HTTP_METHODS.into_iter().find(|known| written.is_some_and(|text| text.eq_ignore_ascii_case(known)));
     let callee = Callee::Model { name, namespace, method: method.map(Into::into) };
-    let call = exchange.place().call(callee, arguments);
-    let daemon = exchange.daemon();
-    match daemon.gate.judge_under(under.unwrap_or_else(|| daemon.state.snapshot()), &exchange.caller, call).await {
+    let (call, gate) = (Call::new(Tool::Named(callee), arguments), &exchange.proxy.gate);
+    if let Some(rules) = under {
+        gate.observe(rules, &exchange.caller, exchange.with_model(), call).await;
+        return Verdict::Allow;
+    }
+    match gate.judge(&exchange.caller, exchange.with_model(), vec![call]).await {
         Ok(mut permit) => {
-            let verdict = permit.verdict();
+            let verdict = permit.take_edits().pop().unwrap_or(Verdict::Allow);
             permit.complete();
             verdict
         }
-        Err(refusal) => Verdict::Refuse(refusal.to_wire()),
+        Err(refused) => Verdict::Refuse(refused.failure.to_wire()),
     }
 }
 
-fn failure(error: FilterError) -> Refusal {
+fn failure(error: FilterError) -> Failure {
     let what = format!("Toolgate stopped the model's answer: {error}");
     match error {
-        FilterError::TooLarge { .. } => Refusal::past_limit(ErrorType::Upstream, what, "limits.held_call"),
-        _ => Refusal::new(ErrorType::Upstream, what),
+        FilterError::TooLarge { .. } => Failure::past_limit(Fault::Upstream, what, "limits.held_call"),
+        _ => Failure::upstream(what),
     }
 }
 
 impl Filter for Answer {
-    fn push(&mut self, decoded: &[u8], _: &mut Vec<u8>) -> Result<(), Refusal> {
+    fn push(&mut self, decoded: &[u8], _: &mut Vec<u8>) -> Result<(), Failure> {
         self.filter.push(decoded);
         Ok(())
     }
@@ -169,7 +100,7 @@ impl Filter for Answer {
         self.filter.end();
     }
 
-    fn poll_settle(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<(), Refusal>> {
+    fn poll_settle(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<(), Failure>> {
         self.poll_into(cx, out)
     }
 
@@ -177,8 +108,8 @@ impl Filter for Answer {
         self.filter.keep_alive(out);
     }
 
-    fn fail(&mut self, why: &Refusal, out: &mut Vec<u8>) {
-        self.filter.fail(&why.message, out);
+    fn fail(&mut self, why: &Failure, out: &mut Vec<u8>) {
+        self.filter.fail(why.message(), out);
     }
 
     fn held(&self) -> usize {
@@ -190,32 +121,32 @@ impl Filter for Answer {
     }
 }
 
-/// The refusals that a vendor's stored copy of an answer still needs as outputs, by agent and answer id.
-pub struct OwedOutputs(Cache<(AgentKey, String), Vec<Owed>, BySize>);
+/// The refusals that a vendor's stored copy of an answer still needs as outputs, by the answer's id.
+pub struct OwedOutputs(Cache<String, Vec<Owed>, BySize>);
 
 impl Default for OwedOutputs {
     fn default() -> Self {
-        Self(Cache::with_weighter(4096, MAX_OWED_BYTES, BySize))
+        Self(Cache::with_weighter(256, MAX_OWED_BYTES, BySize))
     }
 }
 
 impl OwedOutputs {
-    fn add(&self, exchange: &Exchange, owed: Vec<Owed>) {
-        for owed in owed {
-            let key = (exchange.caller.key(), owed.continuation.clone());
-            let mut all = self.0.get(&key).unwrap_or_default();
-            if all.len() < MAX_OWED_PER_ANSWER && all.iter().all(|known| known.call_id != owed.call_id) {
-                all.push(owed);
-                self.0.insert(key, all);
-            }
+    pub fn of(exchange: &Exchange) -> Arc<Self> {
+        exchange.proxy.gate.agent(&exchange.caller).table()
+    }
+
+    fn add(&self, owed: Owed) {
+        let (continuation, mut all) = (owed.continuation.clone(), self.0.get(&owed.continuation).unwrap_or_default());
+        if all.len() < MAX_OWED_PER_ANSWER && all.iter().all(|known| known.call_id != owed.call_id) {
+            all.push(owed);
+            self.0.insert(continuation, all);
         }
     }
 
-    fn due(&self, exchange: &Exchange, continuation: &str) -> Vec<Owed> {
-        let key = (exchange.caller.key(), continuation.to_owned());
-        let all = self.0.get(&key).unwrap_or_default();
+    pub fn due(&self, continuation: &str) -> Vec<Owed> {
+        let all = self.0.get(continuation).unwrap_or_default();
         if all.iter().any(|owed| owed.once) {
-            self.0.remove(&key);
+            self.0.remove(continuation);
         }
         all
     }
@@ -224,8 +155,8 @@ impl OwedOutputs {
 #[derive(Clone)]
 struct BySize;
 
-impl Weighter<(AgentKey, String), Vec<Owed>> for BySize {
-    fn weight(&self, _: &(AgentKey, String), all: &Vec<Owed>) -> u64 {
+impl Weighter<String, Vec<Owed>> for BySize {
+    fn weight(&self, _: &String, all: &Vec<Owed>) -> u64 {
         all.iter().map(|owed| 512 + 2 * owed.continuation.len() + owed.output.to_string().len()).sum::<usize>() as u64
     }
 }

@@ -1,33 +1,29 @@
 //! Drives a response through its filter: decoding, batching, keep-alives and the memory budget, once for every API.
 
-use super::relay::{Sender, channel, relay};
-use crate::error::Refusal;
-use crate::http::{
-    body::{self, Body},
-    coding::Decoder,
-    timed_body::FromUpstream,
-};
+use super::relay;
+use crate::http::channel::{Sender, channel};
+use crate::http::{body, body::Body, coding::Decoder, headers::lists, timed_body::FromUpstream};
 use crate::limits::{self, IdleTimer, Reservation};
-use crate::proxy::{exchange::Exchange, ledger::Ledger, request::headers};
+use crate::proxy::{exchange::Exchange, headers};
+use crate::{error::Failure, gate::Permit};
 use bytes::Bytes;
 use http::{HeaderMap, Response, header, response::Parts};
 use http_body::{Body as _, Frame};
 use std::task::{Context, Poll, ready};
 use std::{future::poll_fn, mem, pin::Pin, sync::Arc};
-use toolgate_api::ErrorType;
 
 /// How much is gathered for one write, or worked on before other tasks get their turn.
 const BATCH: usize = 64 << 10;
 
 /// What differs between MCP replies and model answers. `out` is what the client may have.
 pub trait Filter: Send {
-    fn push(&mut self, decoded: &[u8], out: &mut Vec<u8>) -> Result<(), Refusal>;
+    fn push(&mut self, decoded: &[u8], out: &mut Vec<u8>) -> Result<(), Failure>;
     fn end(&mut self, out: &mut Vec<u8>);
     /// Works off what was pushed. Pending while a call waits for its verdict.
-    fn poll_settle(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<(), Refusal>>;
-    fn keep_alive(&mut self, out: &mut Vec<u8>);
+    fn poll_settle(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<(), Failure>>;
+    fn keep_alive(&mut self, _out: &mut Vec<u8>) {}
     /// Tells the client why the stream ends, if its protocol has a way.
-    fn fail(&mut self, why: &Refusal, out: &mut Vec<u8>);
+    fn fail(&mut self, _why: &Failure, _out: &mut Vec<u8>) {}
     fn held(&self) -> usize;
     /// What the held bytes count for in the memory budget.
     fn memory(&self) -> usize {
@@ -45,7 +41,7 @@ pub enum Mode {
 
 pub async fn filter(
     exchange: Arc<Exchange>,
-    ledger: Ledger,
+    permit: Permit,
     mut head: Parts,
     source: FromUpstream,
     filter: Box<dyn Filter>,
@@ -53,36 +49,36 @@ pub async fn filter(
 ) -> Response<Body> {
     let decoder = match Decoder::for_headers(&head.headers) {
         Ok(decoder) => decoder,
-        Err(_) if mode == Mode::Observe => return Response::from_parts(head, relay(exchange, ledger, source)),
-        Err(unknown) => return exchange.refuse(ledger, &unreadable(unknown)),
+        Err(_) if mode == Mode::Observe => return Response::from_parts(head, relay(exchange, permit, source)),
+        Err(unknown) => return exchange.fail(permit, unreadable(unknown)),
     };
     let was_encoded = decoder.is_some();
     let mut pump = Box::new(Pump::new(&exchange, source, decoder, filter, mode));
 
     // A document's head waits for it, so that a failure can be a 502 and a success can have its length.
     let length = pump.source.size_hint().exact();
-    let is_document = length.is_some() || headers::lists(&head.headers, header::CONTENT_TYPE, "application/json");
+    let is_document = length.is_some() || lists(&head.headers, header::CONTENT_TYPE, "application/json");
     let step = if is_document { poll_fn(|cx| pump.poll_output(cx)).await } else { Ok(Step::More) };
     let is_whole = matches!(step, Ok(Step::Done)) && pump.trailers.is_none();
     if mode == Mode::Rewrite && (was_encoded || !is_whole || length != Some(pump.out.len() as u64)) {
         headers::forget_representation(&mut head.headers);
     }
     match step {
-        Err(refusal) if pump.out.is_empty() => exchange.refuse(ledger, &refusal),
+        Err(failure) if pump.out.is_empty() => exchange.fail(permit, failure),
         Ok(Step::Done) if is_whole => {
-            ledger.complete();
+            permit.complete();
             Response::from_parts(head, body::full(mem::take(&mut pump.out)))
         }
         step => {
             let (sender, body) = channel();
-            tokio::spawn(async move { sender.while_read(pump.run(step, ledger, &sender)).await });
+            tokio::spawn(async move { sender.while_read(pump.run(step, permit, &sender)).await });
             Response::from_parts(head, body)
         }
     }
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> Refusal {
-    Refusal::new(ErrorType::Upstream, format!("The answer cannot be checked for tool calls: {cause}"))
+fn unreadable(cause: impl std::fmt::Display) -> Failure {
+    Failure::upstream(format!("The answer cannot be checked for tool calls: {cause}"))
 }
 
 enum Step {
@@ -100,6 +96,8 @@ enum Input {
 }
 
 struct Pump {
+    /// It keeps its place among the agent's requests until the response ends.
+    _exchange: Arc<Exchange>,
     source: FromUpstream,
     decoder: Option<Decoder>,
     filter: Box<dyn Filter>,
@@ -119,13 +117,14 @@ struct Pump {
 
 impl Pump {
     fn new(
-        exchange: &Exchange,
+        exchange: &Arc<Exchange>,
         source: FromUpstream,
         decoder: Option<Decoder>,
         filter: Box<dyn Filter>,
         mode: Mode,
     ) -> Self {
         Self {
+            _exchange: exchange.clone(),
             source,
             decoder,
             filter,
@@ -135,35 +134,28 @@ impl Pump {
             out: Vec::new(),
             discard: Vec::new(),
             trailers: None,
-            reservation: exchange.daemon().budget.reserve(),
-            quiet: IdleTimer::new(exchange.settings.config.timeouts.keep_alive),
+            reservation: exchange.proxy.budget.reserve(),
+            quiet: IdleTimer::new(exchange.config.timeouts.keep_alive),
             gathers: false,
         }
     }
 
     async fn run(
         mut self: Box<Self>,
-        mut step: Result<Step, Refusal>,
-        ledger: Ledger,
+        mut step: Result<Step, Failure>,
+        permit: Permit,
         to: &Sender,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Failure> {
         self.gathers = true;
         while let Ok(Step::More) = step {
             self.flush(to).await;
             step = poll_fn(|cx| self.poll_output(cx)).await;
         }
         // The records come first, so that they exist by the time the client has its answer.
-        match &step {
-            Ok(_) => {
-                self.trailers.iter().for_each(|trailers| ledger.note_trailers(trailers));
-                ledger.complete();
-            }
-            Err(refusal) => {
-                ledger.refuse(refusal);
-                if self.mode == Mode::Rewrite {
-                    self.filter.fail(refusal, &mut self.out);
-                }
-            }
+        self.trailers.iter().for_each(|trailers| permit.note_trailers(trailers));
+        permit.end(&step);
+        if let (Err(failure), Mode::Rewrite) = (&step, self.mode) {
+            self.filter.fail(failure, &mut self.out);
         }
         self.flush(to).await;
         step?;
@@ -181,15 +173,14 @@ impl Pump {
     }
 
     /// Ready when there is something to send, or the answer has ended.
-    fn poll_output(&mut self, cx: &mut Context<'_>) -> Poll<Result<Step, Refusal>> {
+    fn poll_output(&mut self, cx: &mut Context<'_>) -> Poll<Result<Step, Failure>> {
         let mut worked = 0;
         let filled = self.poll_fill(cx, &mut worked)?;
         if let Poll::Ready(Step::Done) = filled {
             return Poll::Ready(Ok(Step::Done));
         }
         if self.out.is_empty() && self.mode == Mode::Rewrite && self.filter.held() > 0 {
-            while self.quiet.poll_too_long(cx).is_ready() {
-                self.quiet.broken();
+            while self.quiet.poll_tick(cx).is_ready() {
                 self.filter.keep_alive(&mut self.out);
             }
         }
@@ -203,7 +194,7 @@ impl Pump {
     }
 
     /// Works through the input that is at hand, up to a batch.
-    fn poll_fill(&mut self, cx: &mut Context<'_>, worked: &mut usize) -> Poll<Result<Step, Refusal>> {
+    fn poll_fill(&mut self, cx: &mut Context<'_>, worked: &mut usize) -> Poll<Result<Step, Failure>> {
         loop {
             let mut settled = Poll::Ready(());
             self.with_filter(0, |filter, out| {
@@ -244,7 +235,7 @@ impl Pump {
     }
 
     /// Takes one frame, and returns its data if that needs no decoding.
-    fn poll_source(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
+    fn poll_source(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Failure>> {
         let frame = if self.source.is_end_stream() { None } else { ready!(Pin::new(&mut self.source).poll_frame(cx)?) };
         let decoder = self.decoder.as_mut().filter(|_| !self.blind);
         match frame.map(Frame::into_data) {
@@ -267,8 +258,8 @@ impl Pump {
     fn with_filter(
         &mut self,
         new_bytes: usize,
-        work: impl FnOnce(&mut dyn Filter, &mut Vec<u8>) -> Result<(), Refusal>,
-    ) -> Result<(), Refusal> {
+        work: impl FnOnce(&mut dyn Filter, &mut Vec<u8>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         if self.blind {
             return Ok(());
         }

@@ -1,19 +1,18 @@
 //! WebSockets are relayed message by message, so that each can be judged as a body would be.
 
 use super::metered::{Meter, Metered};
-use crate::limits::{self, Reservation};
-use crate::proxy::{
-    exchange::Exchange,
-    ledger::OpenCalls,
-    request::calls::{self, Judged},
-    response::{mcp::Watcher, model, pump::Filter},
-};
-use crate::{config, error::Refusal};
+use crate::config;
+use crate::error::{Failure, Fault};
+use crate::gate::{Call, Permit, Protocol, Replies};
+use crate::limits::{self, IdleTimer, Reservation};
+use crate::proxy::response::{model, pump::Filter};
+use crate::proxy::{exchange::Exchange, request::model::judge_declarations};
 use bytes::Bytes;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{future::poll_fn, sync::Arc, time::Duration};
 use tokio::io::{Join, ReadHalf, WriteHalf};
 use tokio::sync::{Mutex, mpsc};
@@ -21,7 +20,6 @@ use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig, frame::coding::CloseCode};
 use tokio_tungstenite::tungstenite::{self, Message};
-use toolgate_api::ErrorType;
 use toolgate_wire::request::{self, Head, Reading};
 use toolgate_wire::{json, mcp};
 
@@ -44,48 +42,48 @@ enum End {
     Closed(Message),
     /// Without one. The other side must see the same.
     Dropped,
-    Refused(Refusal),
+    Failed(Failure),
 }
 
-impl From<Refusal> for End {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
+impl From<Failure> for End {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
     }
 }
 
-/// Returns the refusal, if that is what ended it.
 pub async fn converse(
     exchange: &Arc<Exchange>,
+    permit: &Permit,
     client: Upgraded,
     server: Upgraded,
-    is_tunnel: bool,
-) -> Option<Refusal> {
-    let withdrawn = exchange.daemon().gate.withdrawn(&exchange.caller, &exchange.target, is_tunnel);
+) -> Result<(), Failure> {
+    let revoked = exchange.proxy.revoked(permit);
     let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
-    if is_tunnel {
+    if permit.is_tunnel() {
         return tokio::select! {
-            _ = tokio::io::copy_bidirectional(&mut client, &mut server) => None,
-            refusal = withdrawn => Some(refusal),
+            _ = tokio::io::copy_bidirectional(&mut client, &mut server) => Ok(()),
+            failure = revoked => Err(failure),
         };
     }
     let (to_client, from_client) = open(exchange, client, Role::Server).await;
     let (to_server, from_server) = open(exchange, server, Role::Client).await;
-    let relay =
-        Relay { exchange, to_client: to_client.into(), to_server: to_server.into(), open: OpenCalls::default() };
+    let (to_client, to_server, replies) = (to_client.into(), to_server.into(), permit.replies().into());
+    let speaks_mcp = AtomicBool::new(permit.protocol() == Protocol::Other);
+    let relay = Relay { exchange, permit, to_client, to_server, replies, speaks_mcp };
     let ((sent, outbox), (received, inbox)) = (mpsc::channel(READ_AHEAD), mpsc::channel(READ_AHEAD));
 
     let end = tokio::select! {
         end = relay.direction(from_client, &relay.to_server, sent, relay.outward(outbox)) => end,
         end = relay.direction(from_server, &relay.to_client, received, relay.inward(inbox)) => end,
-        refusal = withdrawn => End::Refused(refusal),
+        failure = revoked => End::Failed(failure),
     };
-    let (goodbye, refusal) = match end {
-        End::Dropped => return None,
-        End::Closed(frame) => (frame, None),
-        End::Refused(refusal) => {
-            let code = if refusal.limit.is_some() { CloseCode::Size } else { CloseCode::Policy };
-            let reason = refusal.message[..refusal.message.floor_char_boundary(MAX_CLOSE_REASON)].into();
-            (Message::Close(Some(CloseFrame { code, reason })), Some(refusal))
+    let (goodbye, ended) = match end {
+        End::Dropped => return Ok(()),
+        End::Closed(frame) => (frame, Ok(())),
+        End::Failed(failure) => {
+            let code = if failure.limit().is_some() { CloseCode::Size } else { CloseCode::Policy };
+            let reason = failure.message()[..failure.message().floor_char_boundary(MAX_CLOSE_REASON)].into();
+            (Message::Close(Some(CloseFrame { code, reason })), Err(failure))
         }
     };
     for mut sink in [relay.to_client.into_inner(), relay.to_server.into_inner()] {
@@ -96,13 +94,13 @@ pub async fn converse(
         };
         let _ = timeout(CLOSE_WITHIN, close).await;
     }
-    refusal
+    ended
 }
 
 async fn open(exchange: &Exchange, io: Io, role: Role) -> (SplitSink<Socket, Message>, (SplitStream<Socket>, Meter)) {
-    let limit = Some(config::bytes(exchange.settings.config.limits.json_body));
+    let limit = Some(config::bytes(exchange.config.limits.json_body));
     let limits = WebSocketConfig::default().read_buffer_size(READ_BUFFER).max_message_size(limit).max_frame_size(limit);
-    let (meter, (read, write)) = (Meter::new(exchange.daemon().budget.reserve().into()), tokio::io::split(io));
+    let (meter, (read, write)) = (Meter::new(exchange.proxy.budget.reserve().into()), tokio::io::split(io));
     let io = tokio::io::join(Metered { read, meter: meter.clone() }, write);
     let (sink, stream) = Socket::from_raw_socket(io, role, Some(limits)).await.split();
     (sink, (stream, meter))
@@ -110,9 +108,12 @@ async fn open(exchange: &Exchange, io: Io, role: Role) -> (SplitSink<Socket, Mes
 
 struct Relay<'a> {
     exchange: &'a Arc<Exchange>,
+    permit: &'a Permit,
     to_client: Sink,
     to_server: Sink,
-    open: OpenCalls,
+    replies: parking_lot::Mutex<Replies>,
+    /// On a model's path, only once the client has sent MCP.
+    speaks_mcp: AtomicBool,
 }
 
 impl Relay<'_> {
@@ -131,10 +132,10 @@ impl Relay<'_> {
                     Some(Ok(message)) => message,
                     Some(Err(tungstenite::Error::Capacity(_))) => {
                         let what = "A WebSocket message is too large";
-                        return Refusal::past_limit(ErrorType::TooLarge, what, "limits.json_body").into();
+                        return Failure::past_limit(Fault::TooLarge, what, "limits.json_body").into();
                     }
                     Some(Err(tungstenite::Error::Io(error))) => {
-                        return error.downcast().map_or(End::Dropped, End::Refused);
+                        return error.downcast().map_or(End::Dropped, End::Failed);
                     }
                     Some(Err(_)) | None => return End::Dropped,
                 };
@@ -149,9 +150,9 @@ impl Relay<'_> {
                     continue;
                 }
                 let cost = content.map_or(0, |content| limits::scan(content.len(), || json::cost_of_judging(&content)));
-                let mut reservation = self.exchange.daemon().budget.reserve();
-                if let Err(refusal) = reservation.grow(message.len() + cost) {
-                    return refusal.into();
+                let mut reservation = self.exchange.proxy.budget.reserve();
+                if let Err(failure) = reservation.grow(message.len() + cost) {
+                    return failure.into();
                 }
                 let _ = queue.send((message, reservation)).await;
             }
@@ -171,7 +172,7 @@ impl Relay<'_> {
                 }
             }
         };
-        timeout(self.exchange.settings.config.timeouts.client_idle, deliver).await.unwrap_or(End::Dropped)
+        timeout(self.exchange.config.timeouts.client_idle, deliver).await.unwrap_or(End::Dropped)
     }
 
     async fn outward(&self, mut messages: Inbox) -> Result<(), End> {
@@ -180,20 +181,23 @@ impl Relay<'_> {
                 send(&self.to_server, message).await?;
                 continue;
             };
-            if let Some(api) = self.exchange.model_api()
-                && let (Some(edited), _) = model::judge_declarations(self.exchange, api, &content).await?
+            if let Protocol::Model(api) = self.permit.protocol()
+                && let (Some(edited), _) = judge_declarations(self.exchange, api, &content).await?
             {
                 content = edited.into();
             }
             let reading = limits::scan(content.len(), || request::read(&Head::default(), &content));
-            if let Reading::Calls(mut found) = reading.map_err(Refusal::unreadable)? {
-                match calls::judge(self.exchange, &mut found, None, false).await {
-                    Judged::Permitted { permits, verdicts } => {
-                        content = found.edited(&content, &verdicts).map_or(content, Into::into);
-                        self.open.add(permits);
+            let reading = reading.map_err(Failure::from)?;
+            self.speaks_mcp.fetch_or(!matches!(reading, Reading::Other), Relaxed);
+            if let Reading::Calls(mut found) = reading {
+                let permit = self.permit.for_message(&self.replies.lock());
+                match permit.carry(Call::all_in(&mut found, false)).await {
+                    Ok(mut permit) => {
+                        content = found.edited(&content, &permit.take_edits()).map_or(content, Into::into);
+                        permit.complete();
                     }
-                    Judged::Refused(answer) => {
-                        if let Some(refusal) = answer.message {
+                    Err(refused) => {
+                        if let Some(refusal) = found.refusal(&refused.verdicts()).message {
                             send(&self.to_client, message_of(refusal.into(), is_text)).await?;
                         }
                         continue;
@@ -206,25 +210,23 @@ impl Relay<'_> {
     }
 
     async fn inward(&self, messages: Inbox) -> Result<(), End> {
-        let Some(api) = self.exchange.model_api() else { return self.inward_mcp(messages).await };
+        let Protocol::Model(api) = self.permit.protocol() else { return self.inward_mcp(messages).await };
         let mut answer = model::Answer::for_websocket(self.exchange.clone(), api);
         let mut out = Vec::new();
         let relayed = self.inward_model(messages, &mut answer, &mut out).await;
-        if let Err(End::Refused(refusal)) = &relayed {
-            answer.filter.fail(&refusal.message, &mut out);
+        if let Err(End::Failed(failure)) = &relayed {
+            answer.filter.fail(failure.message(), &mut out);
             self.send_all(&mut out, true).await?;
         }
         relayed
     }
 
     async fn inward_mcp(&self, mut messages: Inbox) -> Result<(), End> {
-        let mut watcher = Watcher::new(self.exchange.clone(), self.open.clone());
         while let Some((message, _reservation)) = messages.recv().await {
-            let filtered = content_of(&message).and_then(|(content, is_text)| {
-                let filtered = limits::scan(content.len(), || mcp::filter_message(&content, &mut watcher))?;
-                Some(message_of(filtered.into(), is_text))
-            });
-            send(&self.to_client, filtered.unwrap_or(message)).await?;
+            match content_of(&message) {
+                Some((content, is_text)) => self.send_to_client(content, is_text).await?,
+                None => send(&self.to_client, message).await?,
+            }
         }
         Ok(())
     }
@@ -235,9 +237,8 @@ impl Relay<'_> {
         answer: &mut model::Answer,
         out: &mut Vec<Vec<u8>>,
     ) -> Result<(), End> {
-        let (quiet, mut reservation) =
-            (self.exchange.settings.config.timeouts.keep_alive, self.exchange.daemon().budget.reserve());
-        let (mut is_text, mut is_settled, mut last_sent) = (true, true, tokio::time::Instant::now());
+        let mut quiet = IdleTimer::new(self.exchange.config.timeouts.keep_alive);
+        let (mut is_text, mut is_settled, mut reservation) = (true, true, self.exchange.proxy.budget.reserve());
         loop {
             tokio::select! {
                 biased;
@@ -245,10 +246,7 @@ impl Relay<'_> {
                     settled?;
                     is_settled = true;
                 }
-                () = tokio::time::sleep_until(last_sent + quiet) => {
-                    answer.filter.keep_alive(out);
-                    last_sent = tokio::time::Instant::now();
-                }
+                () = poll_fn(|cx| quiet.poll_tick(cx)) => answer.filter.keep_alive(out),
                 message = messages.recv(), if is_settled => {
                     let Some((message, _)) = message else { return Ok(()) };
                     match content_of(&message) {
@@ -263,16 +261,22 @@ impl Relay<'_> {
             reservation.resize(answer.memory())?;
             if !out.is_empty() {
                 self.send_all(out, is_text).await?;
-                last_sent = tokio::time::Instant::now();
+                quiet.broken();
             }
         }
     }
 
     async fn send_all(&self, out: &mut Vec<Vec<u8>>, is_text: bool) -> Result<(), End> {
         for content in out.drain(..) {
-            send(&self.to_client, message_of(content.into(), is_text)).await?;
+            self.send_to_client(content.into(), is_text).await?;
         }
         Ok(())
+    }
+
+    async fn send_to_client(&self, content: Bytes, is_text: bool) -> Result<(), End> {
+        let filter = || limits::scan(content.len(), || mcp::filter_message(&content, &mut *self.replies.lock()));
+        let filtered = self.speaks_mcp.load(Relaxed).then(filter).flatten();
+        send(&self.to_client, message_of(filtered.map_or(content, Into::into), is_text)).await
     }
 }
 

@@ -3,42 +3,40 @@
 mod conversation;
 mod metered;
 
-use super::exchange::{self, Exchange, Outgoing};
-use super::{connection::Connection, ledger::Ledger, request::headers, response::relay::relay};
-use crate::error::Refusal;
+use super::request::{self, Outgoing};
+use super::{connection::Connection, exchange::Exchange, headers, response::relay};
+use crate::error::{Failure, Fault};
+use crate::gate::{Permit, Protocol};
+use crate::http::headers::{is_event_stream, lists};
 use crate::http::{body::Body, timed_body::FromUpstream};
 use conversation::converse;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Version, header, request::Parts};
 use hyper::upgrade::OnUpgrade;
 use std::sync::Arc;
-use toolgate_api::ErrorType;
-use toolgate_wire::model::Api;
 
 /// Any other upgrade is dropped from the request, which then goes on as plain HTTP.
 pub fn is_upgrade(head: &Parts) -> bool {
-    head.version == Version::HTTP_11 && headers::lists(&head.headers, header::UPGRADE, "websocket")
+    head.version == Version::HTTP_11 && lists(&head.headers, header::UPGRADE, "websocket")
 }
 
-pub async fn open(exchange: Arc<Exchange>, connection: &Connection, mut ledger: Ledger, head: Parts) -> Response<Body> {
-    let (client, mut response) = match handshake(&exchange, &ledger, head).await {
+pub async fn open(exchange: Arc<Exchange>, connection: &Connection, mut permit: Permit, head: Parts) -> Response<Body> {
+    let (client, mut response) = match handshake(&exchange, &permit, head).await {
         Ok(opened) => opened,
-        Err(refusal) => return exchange.refuse(ledger, &refusal),
+        Err(failure) => return exchange.fail(permit, failure),
     };
     let server = hyper::upgrade::on(&mut response);
     let (mut head, body) = response.into_parts();
-    ledger.note_head(head.status, &head.headers);
+    permit.note_response(head.status, &head.headers);
     headers::strip_hop_by_hop(&mut head.headers);
     if head.status != StatusCode::SWITCHING_PROTOCOLS {
-        let body = FromUpstream::new(body, exchange.settings.config.timeouts.upstream_idle);
-        return Response::from_parts(head, relay(exchange, ledger, body));
+        let body = FromUpstream::new(body, exchange.config.timeouts.upstream_idle);
+        return Response::from_parts(head, relay(exchange, permit, body));
     }
     mark_upgrade(&mut head.headers);
     connection.upgrade_to(async move {
         if let (Ok(client), Ok(server)) = (client.await, server.await) {
-            match Box::pin(converse(&exchange, client, server, ledger.request.is_tunnel())).await {
-                Some(refusal) => ledger.refuse(&refusal),
-                None => ledger.complete(),
-            }
+            let ended = Box::pin(converse(&exchange, &permit, client, server)).await;
+            permit.end(&ended);
         }
     });
     Response::from_parts(head, Body::default())
@@ -46,27 +44,26 @@ pub async fn open(exchange: Arc<Exchange>, connection: &Connection, mut ledger: 
 
 async fn handshake(
     exchange: &Exchange,
-    ledger: &Ledger,
+    permit: &Permit,
     mut head: Parts,
-) -> Result<(OnUpgrade, Response<hyper::body::Incoming>), Refusal> {
+) -> Result<(OnUpgrade, Response<hyper::body::Incoming>), Failure> {
     let client = head.extensions.remove::<OnUpgrade>();
-    let is_judged = exchange.model_api().is_none_or(Api::judges_websocket) || ledger.request.is_tunnel();
-    // 426 is what makes agents fall back to HTTP at once.
+    let is_judged = !matches!(permit.protocol(), Protocol::Model(api) if !api.judges_websocket());
     let client = client.filter(|_| is_judged).ok_or_else(|| {
         let message = "Toolgate cannot check this API's WebSocket frames for tool calls. Use HTTP.";
-        Refusal::new(ErrorType::BadRequest, message).with_status(StatusCode::UPGRADE_REQUIRED)
+        Failure::new(Fault::NeedsHttp, message)
     })?;
-    headers::for_upstream(&mut head, &exchange.target, exchange.secure)?;
+    headers::for_upstream(&mut head);
     // With an extension such as compression, we could not read the frames.
     head.headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
     head.headers.remove(header::CONTENT_LENGTH);
     mark_upgrade(&mut head.headers);
-    let response = exchange::send(exchange, &ledger.request, Outgoing::new(head, Body::default())).await?;
+    let response = request::send(exchange, permit, Outgoing::new(head, Body::default())).await?;
     // As the answer to a plain GET, these would have been read. No WebSocket client wants one.
     let needs_reading =
-        exchange.model_api().is_some() || headers::is_event_stream(response.headers(), header::CONTENT_TYPE);
-    if response.status().is_success() && needs_reading && !ledger.request.is_tunnel() {
-        return Err(Refusal::new(ErrorType::Upstream, format!("{} did not upgrade to a WebSocket", exchange.target)));
+        permit.protocol() != Protocol::Other || is_event_stream(response.headers(), header::CONTENT_TYPE);
+    if response.status().is_success() && needs_reading && !permit.is_tunnel() {
+        return Err(Failure::upstream(format!("{} did not upgrade to a WebSocket", exchange.target.host)));
     }
     Ok((client, response))
 }

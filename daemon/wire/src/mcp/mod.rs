@@ -55,6 +55,11 @@ impl RequestId {
         Some(Self { json: json.into(), value: value.into() })
     }
 
+    pub fn of_text(text: &str) -> Self {
+        let json: Box<str> = Value::from(text).to_string().into();
+        Self { value: json.clone(), json }
+    }
+
     pub fn json(&self) -> &str {
         &self.json
     }

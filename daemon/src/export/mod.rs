@@ -1,0 +1,5 @@
+//! What the daemon tells other systems.
+
+mod webhook;
+
+pub use webhook::announce_approvals;

@@ -1,0 +1,225 @@
+//! The verdict on a whole request under one snapshot. Pure: it has no clock, lock or I/O.
+
+use super::naming;
+use super::request::{Call, Destination, Tool};
+use crate::error::{Failure, Ground, Refusal};
+use crate::state::{OrgSnapshot, Snapshot};
+use std::fmt;
+use toolgate_api::{ANONYMOUS_AGENT, Action, Agent, Callee, GuardMatch, Hints, HostAction, Mode, Surface};
+use toolgate_policy::Limit;
+use toolgate_wire::{json::Checked, model::Api};
+
+/// All that a decision needs beside the rules and the request.
+pub struct Facts<'a> {
+    pub agent: &'a Agent,
+    pub serves_anonymous: bool,
+    /// The paths of the legacy SSE streams that named the destination as their endpoint.
+    pub streams: &'a [String],
+    /// `None` while no trusted server has been seen to list a tool.
+    pub hints: Option<Listed<'a>>,
+    /// For each call, the `ask` rules that an admin has satisfied.
+    pub approved: &'a dyn Fn(usize, &str) -> bool,
+}
+
+/// A tool's annotations, by its server's URL and its name.
+pub type Listed<'a> = &'a dyn Fn(&str, &str) -> Option<Hints>;
+
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// Why nothing may go there, whatever the calls: the agent itself, or a host rule.
+    pub refusal: Option<Refusal>,
+    pub host_rule: Option<String>,
+    /// The host rule's refusal that monitor mode passed over.
+    pub waived: Option<Refusal>,
+    pub protocol: Protocol,
+    pub monitors: bool,
+    pub calls: Vec<CallDecision>,
+}
+
+/// What the destination is taken to speak. A body that holds MCP or A2A is judged on any but a tunnel.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Protocol {
+    /// A `--tunnel` rule says not to look inside.
+    Tunnel,
+    Model(Api),
+    #[default]
+    Other,
+}
+
+#[derive(Debug)]
+pub struct CallDecision {
+    pub callee: Callee,
+    /// What the rules saw. Empty if the call was refused before any did.
+    pub names: Vec<String>,
+    pub hints: Hints,
+    /// What the tool rules said, whatever came of it.
+    pub action: Action,
+    pub rule: Option<String>,
+    /// The tool rule's refusal that monitor mode passed over.
+    pub waived: Option<Refusal>,
+    pub next: Next,
+}
+
+#[derive(Debug)]
+pub enum Next {
+    /// Once the deciding rule's quota is charged, if it has one.
+    Run(Option<Limit>),
+    /// An admin must satisfy the deciding rule first.
+    Ask,
+    Refuse(Failure),
+}
+
+pub fn decide(rules: &Snapshot, facts: &Facts<'_>, to: &Destination, calls: &[Call]) -> Decision {
+    let org = match admit(rules, facts.agent, facts.serves_anonymous) {
+        Ok(org) => org,
+        Err(refusal) => {
+            let org = rules.org(&facts.agent.org);
+            let calls = calls.iter().map(|call| unjudged(org, facts, to, &call.tool)).collect();
+            return Decision { refusal: Some(refusal), calls, ..Decision::default() };
+        }
+    };
+    let mut decision = decide_host(org, facts, to);
+    let one = |(at, call): (usize, &Call)| {
+        let mut decided = decide_tool(org, facts, to, &call.tool);
+        if matches!(decided.next, Next::Ask) && decided.rule.as_ref().is_some_and(|rule| (facts.approved)(at, rule)) {
+            decided.next = Next::Run(None);
+        }
+        // The guard reads the final arguments, and an approval may still edit them.
+        let name = decided.names.first().map_or("", String::as_str);
+        if let Next::Run(_) = decided.next
+            && let Err(refusal) = guard(rules, decided.callee.surface(), name, &call.arguments)
+        {
+            decided.next = Next::Refuse(refusal.into());
+        }
+        decided
+    };
+    decision.calls = calls.iter().enumerate().map(one).collect();
+    decision
+}
+
+/// The org of an agent that may act. One that was removed is not the one that now has its name.
+pub fn admit<'a>(rules: &'a Snapshot, agent: &Agent, serves_anonymous: bool) -> Result<&'a OrgSnapshot, Refusal> {
+    let Agent { id, org, created_at, .. } = agent;
+    let stored = rules.agent(org, id).filter(|stored| stored.created_at == *created_at);
+    if stored.is_some_and(|stored| stored.frozen) {
+        let message = format!("The agent '{id}' is frozen; `toolgatectl agent thaw {id}` undoes that.");
+        return Err(Refusal::new(Ground::Policy, message));
+    }
+    let is_served = stored.is_some() || (serves_anonymous && id == ANONYMOUS_AGENT);
+    let gone = || Refusal::new(Ground::Identity, format!("Toolgate no longer serves the agent '{id}'."));
+    rules.org(org).filter(|_| is_served).ok_or_else(gone)
+}
+
+fn decide_host(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination) -> Decision {
+    let monitors = org.mode == Mode::Monitor;
+    let mut decision = Decision { monitors, protocol: protocol(org, facts, to), ..Decision::default() };
+    let Some(host) = to.host() else { return decision };
+    let Some(rule) = org.rulebook.host_rule(&facts.agent.id, host) else { return decision };
+    match rule.action {
+        HostAction::Allow => {}
+        HostAction::Tunnel => decision.protocol = Protocol::Tunnel,
+        HostAction::Deny => {
+            let name = &rule.name;
+            let message = format!(
+                "{host} is denied by Toolgate host rule '{name}'. An admin can change that with `toolgatectl host`."
+            );
+            let refusal = Some(Refusal::new(Ground::Policy, message).by_rule(name));
+            *if monitors { &mut decision.waived } else { &mut decision.refusal } = refusal;
+        }
+    }
+    Decision { host_rule: Some(rule.name.clone()), ..decision }
+}
+
+/// By the registry, then by the path. An entry speaks only for its own URL, never for a model's API below it.
+fn protocol(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination) -> Protocol {
+    let Destination::Http(url) = to else { return Protocol::Other };
+    let is_registered =
+        || naming::server_at(org, facts, url).is_some() || org.rulebook.is_peer_url(&url.host, url.path.path());
+    Api::of_path(url.path.path()).filter(|_| !is_registered()).map_or(Protocol::Other, Protocol::Model)
+}
+
+/// The tool rules alone, which is also what decides whether a list shows a tool.
+pub fn decide_tool(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination, tool: &Tool) -> CallDecision {
+    let unjudged = unjudged(Some(org), facts, to, tool);
+    if let Next::Refuse(_) = unjudged.next {
+        return unjudged;
+    }
+    let (callee, hints) = (&unjudged.callee, naming::hints(org, facts.hints, &unjudged.callee));
+    let ruling = org.rulebook.rule_on(&facts.agent.id, callee, hints);
+    let rule = ruling.rule.map(|policy| policy.name.clone());
+    let refusal = |verb: &str| {
+        let (tool, name) = (shown(callee, &ruling.names), rule.as_deref().unwrap_or_default());
+        Refusal::new(Ground::Policy, format!("The call to {tool} was {verb} by Toolgate policy '{name}'."))
+            .by_rule(name)
+    };
+    let (next, waived) = match (ruling.action, org.mode) {
+        (Action::Allow, _) => (Next::Run(ruling.limit), None),
+        (Action::Ask, Mode::Enforce) => (Next::Ask, None),
+        (Action::Deny, Mode::Enforce) => (Next::Refuse(refusal("denied").into()), None),
+        (Action::Ask, Mode::Monitor) => (Next::Run(None), Some(refusal("held for approval"))),
+        (Action::Deny, Mode::Monitor) => (Next::Run(None), Some(refusal("denied"))),
+    };
+    CallDecision { names: ruling.names, hints, action: ruling.action, rule, waived, next, ..unjudged }
+}
+
+/// A call that has its name, and that no rule has seen.
+fn unjudged(org: Option<&OrgSnapshot>, facts: &Facts<'_>, to: &Destination, tool: &Tool) -> CallDecision {
+    let mut callee = naming::callee(org, facts, to, tool);
+    let named = naming::check_length(&mut callee).and(org.map_or(Ok(()), |org| naming::check_entry(org, to, tool)));
+    let next = named.map_or_else(Next::Refuse, |()| Next::Run(None));
+    CallDecision {
+        callee,
+        names: vec![],
+        hints: Hints::default(),
+        action: Action::Allow,
+        rule: None,
+        waived: None,
+        next,
+    }
+}
+
+pub fn guard(rules: &Snapshot, surface: Surface, tool: &str, arguments: &Checked) -> Result<(), Refusal> {
+    let found = rules.guard.check(surface, tool, || arguments.value(), arguments.compact());
+    let Some(GuardMatch { rule_id, rule_name, message, .. }) = found else { return Ok(()) };
+    // The rule may look for secrets. Only an admin's own reminder can ask for the matched text to be recorded.
+    let is_default = rules.records.guard.rules.iter().any(|rule| rule.id == rule_id && rule.message.trim().is_empty());
+    let recorded = is_default.then(|| format!("The call was blocked by the guard rule '{rule_name}'.").into());
+    Err(Refusal { recorded, ..Refusal::new(Ground::Guard, message).by_rule(rule_id) })
+}
+
+impl CallDecision {
+    /// The call's name in a message.
+    pub fn shown(&self) -> String {
+        shown(&self.callee, &self.names)
+    }
+}
+
+/// Quoted, escaped and of bounded length, since an agent chose it.
+fn shown(callee: &Callee, names: &[String]) -> String {
+    // A send's first name is its host, which says less than a registered peer's name.
+    let first = names.first().filter(|_| callee.surface() != Surface::A2a);
+    let name = first.cloned().unwrap_or_else(|| callee.audit_name());
+    format!("'{}'", name[..name.floor_char_boundary(200)].escape_debug())
+}
+
+/// For the debug log. It holds no argument, and no part of the URL but what an admin registered.
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rule = |rule: &Option<String>| rule.as_ref().map_or("no rule".into(), |rule| format!("rule '{rule}'"));
+        match (&self.refusal, &self.waived) {
+            (Some(refusal), _) => write!(f, "refused: {}", refusal.message)?,
+            (None, Some(_)) => write!(f, "only monitor mode passes over {}", rule(&self.host_rule))?,
+            (None, None) => write!(f, "the host passes by {}, as {:?}", rule(&self.host_rule), self.protocol)?,
+        }
+        self.calls.iter().try_for_each(|call| {
+            let next = match &call.next {
+                Next::Run(_) => "runs".into(),
+                Next::Ask => "waits".into(),
+                Next::Refuse(failure) => {
+                    format!("ends as {} by {}", failure.kind(), rule(&failure.rule().map(Into::into)))
+                }
+            };
+            write!(f, "; {:?} gets {} from {}, and {next}", call.names, call.action, rule(&call.rule))
+        })
+    }
+}

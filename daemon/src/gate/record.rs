@@ -1,0 +1,125 @@
+//! The audit record that a request or a call still owes. It is written when it is dropped, however that comes.
+
+use super::decide::{CallDecision, Decision, Protocol};
+use super::{Gate, request::Destination};
+use crate::error::{Failure, Ground, Refusal};
+use crate::identity::Caller;
+use aws_lc_rs::digest::{SHA256, digest};
+use std::{mem, sync::Arc, time::Instant};
+use toolgate_api::{Action, CallStatus, Callee, Event, Hints, RecordKind};
+use toolgate_wire::json::Checked;
+
+/// Larger arguments are recorded by size and digest even with `[audit] arguments = true`.
+const MAX_RECORDED: usize = 64 << 10;
+
+pub struct Record {
+    /// `None` once other records stand for this one.
+    gate: Option<Arc<Gate>>,
+    pub event: Box<Event>,
+    pub started: Instant,
+}
+
+impl Record {
+    pub fn of_request(gate: &Arc<Gate>, caller: Option<&Caller>, to: &Destination, revision: u64) -> Self {
+        let mut record = Self::open(gate, caller, to);
+        record.event.revision = revision;
+        record.event.method = Some(to.url().map_or("CONNECT", |url| url.method.as_str()).into());
+        record
+    }
+
+    pub fn of_call(gate: &Arc<Gate>, caller: &Caller, to: &Destination) -> Self {
+        let mut record = Self::open(gate, Some(caller), to);
+        record.event.kind = RecordKind::Call;
+        record
+    }
+
+    fn open(gate: &Arc<Gate>, caller: Option<&Caller>, to: &Destination) -> Self {
+        let host = to.url().map(|url| &url.host).or(to.host());
+        let event = Box::new(Event {
+            org: caller.map(|caller| caller.agent.org.clone()),
+            agent: caller.map(|caller| caller.agent.id.clone()),
+            task: caller.and_then(|caller| caller.task.as_deref()).map(Into::into),
+            host: host.map(|target| target.host.to_string()),
+            port: host.map(|target| target.port),
+            // With it, a replay can tell which of a draft's registry entries a call went to.
+            path: to.url().map(|url| url.path.path().into()),
+            ..Event::default()
+        });
+        Self { gate: Some(gate.clone()), event, started: Instant::now() }
+    }
+
+    pub fn note_host(&mut self, revision: u64, decision: &Decision) {
+        let is_denied = decision.host_rule.is_some() && (decision.refusal.is_some() || decision.waived.is_some());
+        (self.event.revision, self.event.verdict) = (revision, is_denied.then_some(Action::Deny));
+        self.event.rule.clone_from(&decision.host_rule);
+        if decision.protocol == Protocol::Tunnel {
+            (self.event.kind, self.event.reason) = (RecordKind::Tunnel, Some("uninspected".into()));
+        }
+        self.note_waived(decision.waived.as_ref());
+    }
+
+    pub fn note_call(&mut self, revision: u64, call: CallDecision) {
+        let (event, CallDecision { callee, names, hints, action, rule, .. }) = (&mut *self.event, call);
+        // A built-in tool's URL is one of its arguments.
+        event.path.take_if(|_| matches!(callee, Callee::Builtin { .. }));
+        (event.surface, event.tool) = (Some(callee.surface()), Some(callee.audit_name()));
+        (event.revision, event.callee, event.names, event.rule) = (revision, Some(callee), names, rule);
+        event.hints = (hints != Hints::default()).then_some(hints);
+        event.verdict = (action != Action::Allow).then_some(action);
+    }
+
+    pub fn note_arguments(&mut self, arguments: &Checked, in_full: bool) {
+        let compact = arguments.compact().as_bytes();
+        self.event.arguments_bytes = Some(compact.len() as u64);
+        self.event.arguments_sha256 = Some(hex::encode(digest(&SHA256, compact)));
+        self.event.arguments = (in_full && compact.len() <= MAX_RECORDED).then(|| arguments.value().clone());
+    }
+
+    pub fn note_waived(&mut self, waived: Option<&Refusal>) {
+        if let Some(Refusal { message, recorded, .. }) = waived {
+            let reason = format!("monitor mode, or else: {}", recorded.as_deref().unwrap_or(message));
+            (self.event.monitored, self.event.reason) = (true, Some(reason));
+        }
+    }
+
+    /// From here on, a client that leaves has had its answer: dropping the record is no failure.
+    pub fn note_answered(&mut self) {
+        self.event.status = Some(CallStatus::Completed);
+    }
+
+    /// `failed` must not quote arguments or results: the trail holds those only if the operator opts in.
+    pub fn finish(mut self, failed: Option<&str>) {
+        self.note_answered();
+        if let Some(reason) = failed {
+            (self.event.status, self.event.reason) = (Some(CallStatus::Failed), Some(reason.into()));
+        }
+    }
+
+    pub fn end(mut self, failure: &Failure) {
+        let Failure::Refused(Refusal { ground, rule, .. }) = failure else {
+            return self.finish(Some(failure.recorded()));
+        };
+        let event = &mut self.event;
+        event.status = Some(if *ground == Ground::Guard { CallStatus::Blocked } else { CallStatus::Denied });
+        (event.reason, event.rule, event.monitored) = (Some(failure.recorded().into()), rule.clone(), false);
+    }
+
+    pub fn discard(mut self) {
+        self.gate = None;
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let Some(gate) = &self.gate else { return };
+        let mut event = mem::take(&mut *self.event);
+        if event.status.is_none() {
+            event.status = Some(CallStatus::Failed);
+            event.reason = Some("cancelled: the connection ended first".into());
+        }
+        let duration = self.started.elapsed();
+        event.duration_ms = Some(duration.as_millis().try_into().unwrap_or(u64::MAX));
+        gate.metrics.observe(&event, duration);
+        gate.audit.record(event);
+    }
+}

@@ -1,0 +1,87 @@
+//! What an MCP server or A2A peer sends back: denied tools are hidden, hints are learned, and outcomes are recorded.
+
+use super::legacy::Registration;
+use super::{Destination, Gate, Permit, Tool, naming, open_calls::OpenCalls};
+use crate::identity::Caller;
+use quick_cache::sync::Cache;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use toolgate_api::Hints;
+use toolgate_wire::mcp::{ListedTool, Observer, RequestId};
+
+/// A tool that falls out has the cautious defaults until it is listed again.
+const MAX_TOOLS: usize = 20_000;
+const MAX_NAME: usize = 256;
+
+/// The one observer of replies, whichever surface they come by.
+pub struct Replies {
+    gate: Arc<Gate>,
+    caller: Caller,
+    from: Destination,
+    pub(super) open: OpenCalls,
+    legacy: Option<Registration>,
+}
+
+impl Permit {
+    pub fn replies(&self) -> Replies {
+        let (gate, caller, open) = (self.gate.clone(), self.caller.clone(), self.open.clone().unwrap_or_default());
+        Replies { gate, caller, from: self.to.clone(), open, legacy: None }
+    }
+}
+
+impl Replies {
+    /// On a legacy SSE stream, the next answer that the daemon gives in the server's place.
+    pub fn poll_injected(&mut self, cx: &mut Context<'_>) -> Option<Vec<u8>> {
+        if let Poll::Ready(message) = self.legacy.as_mut()?.messages.poll_recv(cx) { message } else { None }
+    }
+
+    /// Only what the daemon itself saw a trusted server list is believed, never an agent's word.
+    fn learn(&self, tool: &ListedTool) -> Option<()> {
+        let (Self { gate, caller, from, .. }, rules) = (self, self.gate.state.snapshot());
+        let (org, url) = (rules.org(&caller.agent.org)?, from.url().filter(|_| tool.name.len() <= MAX_NAME)?);
+        let server = gate.with_facts(&rules, &caller.agent, from, |facts| naming::server_at(org, &facts, url))?;
+        naming::check_entry(org, from, &Tool::Mcp(String::new())).ok()?;
+        let read_only = tool.read_only.unwrap_or(false);
+        let destructive = !read_only && tool.destructive.unwrap_or(true);
+        let hints = Hints { read_only, destructive, open_world: tool.open_world.unwrap_or(true) };
+        let key = (caller.agent.org.clone(), naming::trusted_url(org, server)?.into(), tool.name.clone());
+        gate.hints.0.insert(key, hints);
+        Some(())
+    }
+}
+
+impl Observer for Replies {
+    fn lists(&mut self, tool: &ListedTool) -> bool {
+        self.learn(tool);
+        self.gate.offers(&self.caller, &self.from, &Tool::Mcp(tool.name.clone()))
+    }
+
+    fn answered(&mut self, id: &RequestId, failed: bool) {
+        self.open.answered(id, failed.then_some("the server answered with an error"));
+    }
+
+    fn endpoint(&mut self, endpoint: &str) {
+        if let Some(stream) = self.from.url().filter(|url| url.method == http::Method::GET) {
+            self.legacy = Registration::new(&self.gate, &self.caller.agent.org, stream, endpoint, self.open.clone());
+        }
+    }
+}
+
+/// By org, the server's URL and the tool, so that pointing a name elsewhere forgets its hints.
+pub struct KnownHints(Cache<(String, String, String), Hints>);
+
+impl Default for KnownHints {
+    fn default() -> Self {
+        Self(Cache::new(MAX_TOOLS))
+    }
+}
+
+impl KnownHints {
+    pub fn get(&self, org: &str, url: &str, tool: &str) -> Option<Hints> {
+        self.0.get(&(org.to_owned(), url.to_owned(), tool.to_owned()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}

@@ -1,0 +1,59 @@
+//! A request to a model: the tools that its vendor would run, and the outputs that a stored turn is owed.
+
+use super::body::Held;
+use crate::error::Failure;
+use crate::gate::{Call, Tool};
+use crate::limits;
+use crate::proxy::{exchange::Exchange, headers, response::model::OwedOutputs};
+use http::{HeaderValue, Response, header, request::Parts};
+use toolgate_wire::model::{Api, request::ModelRequest};
+
+pub async fn judge_request(exchange: &Exchange, api: Api, head: &mut Parts, held: &mut Held) -> Result<(), Failure> {
+    let (edited, removed) = judge_declarations(exchange, api, held.content()).await?;
+    match (edited, removed) {
+        (Some(_), Some(failure)) if headers::is_signed(head) => {
+            let advice = "The request is signed, so Toolgate cannot take that tool out: send it without";
+            return Err(failure.reworded(|message| format!("{message} {advice}.")));
+        }
+        (Some(edited), _) if !headers::is_signed(head) => held.replace(&mut head.headers, edited),
+        _ => {}
+    }
+    Ok(())
+}
+
+/// The request as it may leave, if that differs, and the first refusal of a hosted tool.
+pub async fn judge_declarations(
+    exchange: &Exchange,
+    api: Api,
+    content: &[u8],
+) -> Result<(Option<Vec<u8>>, Option<Failure>), Failure> {
+    let Exchange { proxy, caller, .. } = exchange;
+    let request = match limits::scan(content.len(), || ModelRequest::read(api, content)) {
+        Ok(request) => request,
+        Err(_) if !exchange.could_refuse_model_calls() => return Ok((None, None)),
+        Err(why) => return Err(Failure::unreadable(why, "it may declare tools, but is not JSON with one meaning")),
+    };
+    let (mut keep, mut removed) = (Vec::new(), None);
+    for tool in request.hosted() {
+        let call = Call::new(Tool::Hosted(tool.kind.clone()), tool.declaration.clone());
+        let judged = proxy.gate.judge(caller, exchange.with_model(), vec![call]).await;
+        keep.push(judged.is_ok());
+        match judged {
+            Ok(permit) => permit.complete(),
+            Err(refused) => removed = removed.or(Some(refused.failure)),
+        }
+    }
+    let owed = request.continuation().map(|id| OwedOutputs::of(exchange).due(id)).unwrap_or_default();
+    Ok((limits::scan(content.len(), || request.rewrite(&keep, &owed)), removed))
+}
+
+/// An API is known by its path, and a client that follows a redirect takes what it finds there for the answer.
+pub fn redirects_out_of_sight<B>(exchange: &Exchange, api: Api, response: &Response<B>) -> bool {
+    let stays = |location: &HeaderValue| {
+        let url = location.to_str().ok().and_then(|location| exchange.target.join(location));
+        url.is_some_and(|url| Api::of_path(url.path()) == Some(api))
+    };
+    response.status().is_redirection()
+        && !response.headers().get_all(header::LOCATION).iter().all(stays)
+        && exchange.could_refuse_model_calls()
+}
