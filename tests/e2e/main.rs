@@ -7,6 +7,7 @@ mod admin_api;
 mod agent_removal;
 mod host;
 mod host_confine;
+mod logging;
 mod proxy;
 mod rollout;
 mod store_faults;

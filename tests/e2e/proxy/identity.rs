@@ -84,3 +84,22 @@ async fn a_freeze_survives_a_restart_until_the_thaw() {
     gate.api("POST", &format!("{ORG}/agents/bot/thaw"), Value::Null).await;
     client.post(&origin.url("/mcp"), call("read")).await.expect(200, "ran read");
 }
+
+#[tokio::test]
+async fn a_reload_that_ends_anonymous_access_cuts_only_anonymous_connections() {
+    let gate = Toolgate::with("proxy.anonymous = 'allow'").await;
+    let (mut origin, pinned) = (Origin::dripping(Transport::H2, SSE).await, RawOrigin::start().await);
+    add_host_rule(&gate, "pinned", "tunnel", &pinned.authority()).await;
+    let (mut bystander, mut feed) = open_stream(&gate.agent("bystander").await, &mut origin).await;
+    let [h1, h2] = both(&gate.client());
+    let mut tunnel = h1.tunnel(&pinned.authority()).await;
+    let streams = [open_stream(&h1, &mut origin).await, open_stream(&h2, &mut origin).await];
+
+    gate.reload("proxy.anonymous = 'deny'").await;
+    assert_eq!(tunnel.rest().await, "");
+    for (stream, _feed) in streams {
+        assert!(stream.finish().await.is_err());
+    }
+    feed.send("data: still here\n\n").await;
+    bystander.wait_for("still here").await;
+}

@@ -143,3 +143,32 @@ async fn the_length_of_a_tool_name() {
     scene.greedy.post(&url, call(&"é".repeat(513))).await.expect(200, "at most 1024 bytes");
     assert_eq!(scene.origin.seen().len(), 1);
 }
+
+#[tokio::test]
+async fn a_request_that_passes_a_limit_is_one_hit_however_many_records_it_has() {
+    let silent = Origin::serve(Transport::Tls, |_| std::future::pending()).await;
+    let stalling = Origin::dripping(Transport::Tls, SSE).await;
+    let batch = format!("[{},{}]", call("read"), tool_call(2, "read", json!({})));
+    let send = json!({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": {}}}).to_string();
+    let carrying = |body: &str| {
+        let params = json!({"url": silent.url("/mcp"), "method": "POST", "body": body});
+        json!({"server": "yabanin", "tool": "http_request", "params": params}).to_string()
+    };
+    let (unanswered, stalled, invoke) = (silent.url("/mcp"), stalling.url("/mcp"), "/api/mcp/invoke".to_owned());
+    let cases = [
+        ("timeouts.upstream_headers", "no call", &unanswered, &"{}".to_owned(), 1),
+        ("timeouts.upstream_headers", "a call", &unanswered, &call("read"), 1),
+        ("timeouts.upstream_headers", "a batch", &unanswered, &batch, 2),
+        ("timeouts.upstream_headers", "a send", &unanswered, &send, 1),
+        ("timeouts.upstream_idle", "a call", &stalled, &call("read"), 1),
+        ("timeouts.tool", "a carried call", &invoke, &carrying(&call("read")), 2),
+        ("timeouts.tool", "a carried batch", &invoke, &carrying(&batch), 3),
+    ];
+    crate::surfaces::for_each(&cases, async |(key, _, url, body, records)| {
+        let gate = Toolgate::with(&format!("{key} = '200ms'\ndial_out.allow_reserved = ['127.0.0.0/8']")).await;
+        let _cut_or_refused = gate.client().stream(post(url, body.clone())).await.finish().await;
+        gate.records("status=failed", records).await;
+        assert_eq!(gate.metric(&format!("toolgate_limit_hits_total{{limit=\"{key}\"}}")).await, 1.0);
+    })
+    .await;
+}

@@ -98,3 +98,14 @@ async fn what_came_before_a_close_reaches_a_slow_reader() {
     }
     assert!(next(&mut agent).await.is_close());
 }
+
+#[tokio::test]
+async fn a_reload_that_ends_anonymous_access_ends_an_anonymous_socket() {
+    let gate = Toolgate::start().await;
+    let (mut agent, mut server) = pair(&gate.client()).await;
+    gate.reload("proxy.anonymous = 'deny'").await;
+    for end in [&mut agent, &mut server] {
+        let last = soon("the socket to end", end.next()).await;
+        assert!(matches!(last, None | Some(Err(_) | Ok(Message::Close(_)))), "{last:?}");
+    }
+}

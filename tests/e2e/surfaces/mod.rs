@@ -1,11 +1,13 @@
 //! What must hold on every surface alike. A [`Scene`] makes the same call on any of them.
 
 mod adapters;
+mod batches;
 mod changes;
 mod paths;
 mod row;
 mod server;
 mod table;
+mod unreadable;
 mod vouchers;
 
 pub use adapters::Told;

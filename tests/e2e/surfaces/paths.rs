@@ -5,6 +5,7 @@ use crate::proxy::SSE;
 
 const LIST: &str = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
 const MCP_BY_URL: &[Surface] = &[Mcp, LegacySse, WebSocket, HttpRequest];
+const LIKE_MODEL_APIS: [&str; 4] = ["/interactions/mcp", "/responses/mcp", "/v1/messages", "/api/chat"];
 
 async fn assert_wipe_is_hidden(scene: &Scene<'_>) {
     let listed = scene.exchange(LIST).await.map(|mut answer| answer["result"]["tools"].take());
@@ -43,4 +44,30 @@ async fn white_space_in_a_legacy_message_url_does_not_shed_its_streams_name() {
     scene.client.post(&url, tool_call(1, "wipe", arguments("all"))).await.expect(202, "");
     assert_eq!(scene.ran(), [""; 0]);
     stream.wait_for("no-wipe").await;
+}
+
+#[tokio::test]
+async fn a_registered_server_is_mcp_at_a_path_like_a_model_apis() {
+    let gate = daemon("").await;
+    let cases: Vec<_> = MCP_BY_URL.iter().flat_map(|&surface| LIKE_MODEL_APIS.map(|path| (surface, path))).collect();
+    for_each(&cases, async |(surface, path)| {
+        let scene = Scene { path, ..Scene::new(&gate, surface).await };
+        scene.apply(&[scene.policy("no-wipe", "deny", "wipe")]).await;
+        assert_wipe_is_hidden(&scene).await;
+        scene.call("wipe", "denied").await.assert_refused("policy 'no-wipe'");
+        assert_eq!(scene.call("fail", "allowed").await, Told::Ran);
+        assert_fields(&scene.call_records(2).await[1], json!({"tool": "mcp:notes:fail", "status": "failed"}));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_mcp_body_is_mcp_at_a_path_like_a_model_apis() {
+    let gate = daemon("").await;
+    for_each(&LIKE_MODEL_APIS, async |path| {
+        let scene = Scene { path, ..Scene::new(&gate, Mcp).await };
+        scene.api("POST", "tool-policies", json!({"name": "no-wipe", "action": "deny", "tool": "wipe"})).await;
+        assert_wipe_is_hidden(&scene).await;
+    })
+    .await;
 }

@@ -8,8 +8,7 @@ macro_rules! table {
         [$(Row { name: $name, surfaces: $surfaces, rules: $rules.into(), requests: vec![$($request.into()),+] }),*]
     };
 }
-
-const PROXIED: &[Surface] = &[Mcp, LegacySse, WebSocket];
+pub(super) use table;
 
 #[tokio::test]
 async fn every_surface_gives_the_same_verdicts_and_records() {
@@ -48,12 +47,12 @@ async fn every_surface_gives_the_same_verdicts_and_records() {
         "batch, allowed" on BATCHING, [Quota("mail", 2)] => [counted(), free(), counted()], [over_quota()];
         "batch, edited" on BATCHING, [Ask("pay")] => [free(), asked(Runs).after(Edits), free()];
         "batch, monitor" on BATCHING, [Monitor, Deny("wipe")] => [free(), would_deny()];
-        "batch, denied" on PROXIED, [Deny("wipe")] => [bystander("no-wipe"), denied(), bystander("no-wipe")];
-        "batch, rejected" on PROXIED, [Ask("pay")] =>
+        "batch, denied" on BATCHING, [Deny("wipe")] => [bystander("no-wipe"), denied(), bystander("no-wipe")];
+        "batch, rejected" on BATCHING, [Ask("pay")] =>
             [bystander("ask-pay"), asked(Rejected).after(Rejects), bystander("ask-pay")];
-        "batch, quota" on PROXIED, [Quota("mail", 1)] =>
+        "batch, quota" on BATCHING, [Quota("mail", 1)] =>
             [counted()], [bystander("few-mail"), over_quota(), bystander("few-mail")];
-        "batch, guard" on PROXIED, [] => [bystander("hush"), blocked(), bystander("hush")];
+        "batch, guard" on BATCHING, [] => [bystander("hush"), blocked(), bystander("hush")];
     })
     .await;
 }
