@@ -9,6 +9,11 @@ use std::{
 };
 
 #[test]
+fn the_daemon_imports_one_way() {
+    assert_eq!(faults(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../daemon/src/lib.rs")), [""; 0]);
+}
+
+#[test]
 fn ctl_imports_one_way() {
     assert_eq!(faults(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../ctl/src/main.rs")), [""; 0]);
 }
