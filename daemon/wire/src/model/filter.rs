@@ -118,6 +118,21 @@ impl AnswerFilter {
         self.reader.dialect.take_owed()
     }
 
+    /// The framing, once the first bytes have shown it.
+    pub(super) fn format(&self) -> Option<Format> {
+        self.decoder.format()
+    }
+
+    /// To write on where this filter has got to.
+    pub(super) fn encoder(&self) -> Encoder {
+        self.reader.encoder.clone()
+    }
+
+    /// Overrides [`Options::notice`] for the verdicts that are not applied yet.
+    pub(super) fn set_notice(&mut self, notice: bool) {
+        self.reader.judge.notice = notice;
+    }
+
     fn advance(&mut self, out: &mut impl Output) -> Result<Step> {
         loop {
             if let Some(call) = self.reader.judge.question() {

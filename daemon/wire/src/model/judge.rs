@@ -19,7 +19,7 @@ enum Ruling {
 /// Lets a dialect be written as if verdicts came at once. Its rewrite runs twice: first with every call kept, which
 /// changes nothing and lists the calls, and again when the daemon has answered for each.
 pub struct Judge {
-    notice: bool,
+    pub notice: bool,
     unasked: VecDeque<Found>,
     rulings: VecDeque<Ruling>,
     /// For an API that repeats a call in several events: recent rulings, by a keyed hash of the whole call.

@@ -15,6 +15,7 @@ mod chat;
 mod filter;
 mod framing;
 mod gemini;
+pub mod join;
 mod judge;
 mod ollama;
 pub mod request;

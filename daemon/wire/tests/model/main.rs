@@ -4,6 +4,7 @@
 mod cases;
 mod client;
 mod evasions;
+mod join;
 mod properties;
 mod requests;
 mod vendor;

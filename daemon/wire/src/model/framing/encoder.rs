@@ -21,6 +21,7 @@ impl Output for Vec<Vec<u8>> {
     }
 }
 
+#[derive(Clone)]
 pub struct Encoder {
     api: Api,
     pub format: Format,

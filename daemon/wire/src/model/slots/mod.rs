@@ -6,7 +6,7 @@
 mod anthropic;
 mod converse;
 mod interactions;
-mod layout;
+pub mod layout;
 mod responses;
 mod turn;
 
