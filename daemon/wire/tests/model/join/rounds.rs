@@ -73,7 +73,9 @@ fn a_further_request_that_fails_ends_the_answer_as_the_round_before() {
         } else {
             (Api::Chat, Framing::Document)
         });
-        for second in [None, Some(frames(wire.1, &[error])), Some(Vec::new()), Some(other_format)] {
+        let no_answer = frames(wire.1, &[json!({"detail": "Overloaded"})]);
+        let no_answer = (wire.1 == Framing::Document).then_some(no_answer);
+        for second in [None, Some(frames(wire.1, &[error])), Some(Vec::new()), Some(other_format), no_answer] {
             let heard = Talk::new(wire).hear(&Vec::from_iter([first.clone()].into_iter().chain(second)));
             assert_eq!(text(&heard).trim_end(), format!("Text 1.\n\n{NOTICE}"), "{wire:?}");
             assert_eq!(heard.read().finish, finish(wire.0, false), "{wire:?}");

@@ -67,8 +67,8 @@ impl Joinable for Chat {
         Ok(Some(content))
     }
 
-    fn surround(&self, document: &mut Node, before: &[Value], after: &[Value]) -> Result<()> {
-        first_choice(document, &["message"])?.map_or(Ok(()), |message| surround_text(message, before, after))
+    fn surround(&self, document: &mut Node, before: &[Value], after: &[Value]) -> Result<bool> {
+        first_choice(document, &["message"])?.map_or(Ok(false), |message| surround_text(message, before, after))
     }
 
     fn say(&self, shown: &Turn, text: &str) -> Result<(Value, Vec<Message>)> {
@@ -188,7 +188,7 @@ pub fn author(message: &Value) -> Author {
 }
 
 /// Adds the texts of other parts to a whole message.
-pub fn surround_text(message: &mut Node, before: &[Value], after: &[Value]) -> Result<()> {
+pub fn surround_text(message: &mut Node, before: &[Value], after: &[Value]) -> Result<bool> {
     let [before, after] =
         [before, after].map(|parts| parts.iter().map(|part| text_of(&part["content"])).collect::<String>());
     if let Some(list) = message.items_at(&["content"])? {
@@ -199,5 +199,5 @@ pub fn surround_text(message: &mut Node, before: &[Value], after: &[Value]) -> R
         let own = message.string_at(&["content"])?.unwrap_or_default();
         message.set("content", format!("{before}{own}{after}").as_str())?;
     }
-    Ok(())
+    Ok(true)
 }

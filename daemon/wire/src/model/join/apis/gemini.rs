@@ -71,12 +71,12 @@ impl Joinable for Gemini {
         Ok(candidate(chunk)?.map_or(Ok(None), |candidate| candidate.items_at(&["content", "parts"]))?)
     }
 
-    fn surround(&self, document: &mut Node, before: &[Value], after: &[Value]) -> Result<()> {
+    fn surround(&self, document: &mut Node, before: &[Value], after: &[Value]) -> Result<bool> {
         let own = self.parts_in(document)?.map(std::mem::take).unwrap_or_default();
         let nodes = |parts: &[Value]| Vec::from_iter(parts.iter().cloned().map(Node::from));
         let mut content = Node::from(json!({"role": "model"}));
         content.set("parts", [nodes(before), own, nodes(after)].concat())?;
-        Ok(candidate(document)?.map_or(Ok(()), |candidate| candidate.set("content", content))?)
+        Ok(candidate(document)?.map(|candidate| candidate.set("content", content)).transpose()?.is_some())
     }
 
     fn say(&self, shown: &Turn, text: &str) -> Result<(Value, Vec<Message>)> {

@@ -125,12 +125,12 @@ pub trait Joinable: Send + Sync {
         Ok(None)
     }
 
-    fn surround(&self, ending: &mut Node, before: &[Value], after: &[Value]) -> Result<()> {
-        if let Some(list) = self.parts_in(ending)? {
-            list.splice(..0, before.iter().cloned().map(Node::from));
-            list.extend(after.iter().cloned().map(Node::from));
-        }
-        Ok(())
+    /// Adds parts around a whole answer's own. False if this is no answer.
+    fn surround(&self, ending: &mut Node, before: &[Value], after: &[Value]) -> Result<bool> {
+        let Some(list) = self.parts_in(ending)? else { return Ok(false) };
+        list.splice(..0, before.iter().cloned().map(Node::from));
+        list.extend(after.iter().cloned().map(Node::from));
+        Ok(true)
     }
 
     /// A text as the next part of the answer, and as its events.

@@ -51,8 +51,8 @@ impl Joinable for Ollama {
         Ok(Some(content))
     }
 
-    fn surround(&self, document: &mut Node, before: &[Value], after: &[Value]) -> Result<()> {
-        document.at(&["message"])?.map_or(Ok(()), |message| chat::surround_text(message, before, after))
+    fn surround(&self, document: &mut Node, before: &[Value], after: &[Value]) -> Result<bool> {
+        document.at(&["message"])?.map_or(Ok(false), |message| chat::surround_text(message, before, after))
     }
 
     fn say(&self, shown: &Turn, text: &str) -> Result<(Value, Vec<Message>)> {

@@ -204,7 +204,9 @@ impl Splice {
             }
             // The text before a refused call would spoil a document's JSON.
             let earlier = if self.is_document && self.wants_json { &[] } else { &self.earlier[..] };
-            self.joinable.surround(&mut ending.body, earlier, &[])?;
+            if !self.joinable.surround(&mut ending.body, earlier, &[])? && self.previous.is_some() {
+                return unreadable("a further round is no answer");
+            }
         }
         self.round.ending.push(Some(ending));
         Ok(())
