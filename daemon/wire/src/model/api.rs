@@ -12,6 +12,12 @@ pub enum Api {
     Converse,
     Ollama,
     Realtime,
+    /// Cohere's second Chat API.
+    Cohere,
+    /// Mistral's Conversations. Its other APIs are Chat.
+    Mistral,
+    /// Vercel's AI Gateway, which speaks the AI SDK's own format.
+    Vercel,
     /// OpenAI's Live sessions. Their frames are not judged.
     Live,
 }
@@ -27,7 +33,9 @@ impl Api {
         let bedrock = segments.contains(&"model");
         let method = segments.last()?.rsplit([':', '.']).next()?;
         Some(match (segments, method) {
-            ([.., "chat", "completions"], _) => Self::Chat,
+            ([.., "chat" | "agents", "completions"], _) => Self::Chat,
+            ([.., "v2", "chat"], _) => Self::Cohere,
+            ([.., "ai", "language-model"], _) => Self::Vercel,
             ([.., "v1" | "anthropic", "messages"], _) | (_, "rawpredict" | "streamrawpredict") => Self::Anthropic,
             ([.., "invoke" | "invoke-with-response-stream"], _) if bedrock => Self::Anthropic,
             ([.., "converse" | "converse-stream"], _) if bedrock => Self::Converse,
@@ -41,7 +49,9 @@ impl Api {
             ([.., "v1", "live", "sessions"] | [.., "v1", "live", "sessions", _, "attach" | "fork"], _) => Self::Live,
             ([.., "chat", "completions", _] | [.., "chat", "completions", _, "messages"], _) => Self::Chat,
             ([.., "responses", _] | [.., "responses", _, "cancel" | "input_items"], _) => Self::Responses,
-            ([.., "v1", "conversations"], _) => Self::Responses,
+            // OpenAI has the first two as well, and answers them with no items.
+            ([.., "v1", "conversations"] | [.., "v1", "conversations", _], _) => Self::Mistral,
+            ([.., "v1", "conversations", _, "restart" | "history"], _) => Self::Mistral,
             ([.., "conversations", _, "items"] | [.., "conversations", _, "items", _], _) => Self::Responses,
             ([.., "interactions", _] | [.., "interactions", _, "cancel"], _) => Self::Interactions,
             _ => return None,
@@ -71,6 +81,9 @@ impl Api {
             Self::Interactions => json!({"error": {"code": kind, "message": message}}),
             Self::Converse => json!({"__type": kind, "message": message}),
             Self::Ollama => json!({"error": message}),
+            Self::Cohere => json!({"message": message}),
+            Self::Mistral => json!({"message": message, "error": Self::Chat.error(status, kind, message)["error"]}),
+            Self::Vercel => Self::Chat.error(status, kind, message),
         }
     }
 
@@ -86,6 +99,15 @@ impl Api {
             }
             Self::Interactions => event["event_type"] = "error".into(),
             Self::Anthropic => {}
+            Self::Cohere => {
+                let delta = json!({"finish_reason": "ERROR", "error": message});
+                return (Some("message-end"), json!({"type": "message-end", "delta": delta}));
+            }
+            Self::Mistral => {
+                const NAME: &str = "conversation.response.error";
+                return (Some(NAME), json!({"type": NAME, "message": message, "code": 502}));
+            }
+            Self::Vercel => return (None, json!({"type": "error", "error": event["error"]})),
             Self::Chat | Self::Gemini | Self::Converse | Self::Ollama => return (None, event),
         }
         (Some("error"), event)
@@ -127,6 +149,11 @@ mod tests {
             ("/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent", Some(Gemini)),
             ("/v1beta/interactions/1", Some(Interactions)),
             ("/api/chat", Some(Ollama)),
+            ("/v1/agents/completions", Some(Chat)),
+            ("/v1/conversations", Some(Mistral)),
+            ("/v1/conversations/conv_1/restart", Some(Mistral)),
+            ("/v2/chat", Some(Cohere)),
+            ("/v3/ai/language-model", Some(Vercel)),
             ("/v1/realtime?model=m", Some(Realtime)),
             ("/v1/live/sessions", Some(Live)),
             ("/api/mcp/invoke", None),

@@ -9,12 +9,15 @@ pub type Node = tree::Node<'static>;
 pub type Path = &'static [&'static str];
 
 pub const CUT_SHORT: &str = "it was cut short";
+pub const NOT_JSON: &str = "its arguments are not valid JSON";
 
 /// A call, and what is needed to rewrite the item that holds it.
 pub struct Found {
     pub call: ModelCall,
     /// Why it cannot be released whatever the verdict: clients would not agree on what it says.
     pub flaw: Option<&'static str>,
+    /// The client has a part of it already, so it can only be let through as it is.
+    pub begun: bool,
     arguments_at: Path,
     as_text: bool,
 }
@@ -28,7 +31,7 @@ impl Found {
                 Ok(arguments) => found.call.arguments = arguments,
                 Err(_) if text.trim().is_empty() => found.call.arguments = Map::new().into(),
                 // Some clients repair broken JSON, into something that no rule has seen.
-                Err(_) if text.contains(['{', '[']) => found.flaw = Some("its arguments are not valid JSON"),
+                Err(_) if text.contains(['{', '[']) => found.flaw = Some(NOT_JSON),
                 Err(_) => {}
             }
         }
@@ -41,7 +44,7 @@ impl Found {
         let name = name.unwrap_or_default();
         let flaw = name.is_empty().then_some("it has no name");
         let as_text = arguments.is_string();
-        Ok(Self { call: ModelCall { id, name, namespace: None, arguments }, flaw, arguments_at, as_text })
+        Ok(Self { call: ModelCall { id, name, namespace: None, arguments }, flaw, begun: false, arguments_at, as_text })
     }
 
     /// Reads the name of the group that the tool belongs to.
@@ -87,10 +90,19 @@ pub fn is_true(node: &mut Node, key: &str) -> Result<bool> {
     Ok(node.at(&[key])?.is_some_and(|value| value.json() == "true"))
 }
 
-/// Clients read `-1`, `"0"` and `0.0` each in their own way, so only a plain count will do.
+/// A whole number. JavaScript takes `"1"` and `1.0` for 1, and no client takes them for anything else.
+pub fn number(node: &mut Node, key: &str) -> Result<Option<i64>> {
+    let Some(json) = node.at(&[key])?.map(|value| value.json()) else { return Ok(None) };
+    let digits = json.strip_suffix(".0").unwrap_or(json.trim_matches('"'));
+    match digits.parse::<i32>() {
+        Ok(number) if digits == "0" || !digits.starts_with(['0', '+']) => Ok(Some(number.into())),
+        _ => unreadable("an index is not a whole number"),
+    }
+}
+
+/// Clients read a negative one each in their own way.
 pub fn index(node: &mut Node, key: &str) -> Result<Option<u64>> {
-    let Some(value) = node.at(&[key])? else { return Ok(None) };
-    value.json().parse::<u32>().map_or_else(|_| unreadable("an index is not a count"), |index| Ok(Some(index.into())))
+    number(node, key)?.map(|index| u64::try_from(index).or_else(|_| unreadable("an index is negative"))).transpose()
 }
 
 /// Those of `keys` that `node` has, as an object.

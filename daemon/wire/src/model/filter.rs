@@ -2,8 +2,8 @@
 
 use super::framing::{Decoder, Encoder, Format, Frame, Message, Output};
 use super::judge::Judge;
-use super::slots::{Anthropic, Converse, Interactions, Responses, Slots};
-use super::{Api, Dialect, FilterError, Options, Owed, Result, Step, chat, gemini, ollama, words};
+use super::slots::{Anthropic, Cohere, Converse, Interactions, Mistral, Responses, Slots, Vercel};
+use super::{Api, Debts, Dialect, Ending, FilterError, Options, Owed, Result, Step, chat, gemini, ollama, words};
 use crate::Verdict;
 
 /// A call is joined, unescaped, parsed, scanned and written again, and these copies exist at one time.
@@ -14,6 +14,21 @@ pub struct AnswerFilter {
     decoder: Decoder,
     reader: Reader,
     failure: Option<FilterError>,
+    straddling: Option<Straddling>,
+}
+
+/// The frame that the client had the start of when calls began to be held.
+enum Straddling {
+    /// It has this many bytes.
+    Arriving(usize),
+    /// The rest goes as it came, once the frame's calls have passed.
+    Read(Vec<u8>),
+}
+
+struct Nowhere;
+
+impl Output for Nowhere {
+    fn put(&mut self, _: &[u8]) {}
 }
 
 /// All that happens to a frame. It is apart from the decoder, which the frame borrows.
@@ -48,6 +63,9 @@ impl AnswerFilter {
             Api::Ollama => (Box::<ollama::Ollama>::default(), false),
             Api::Anthropic => (Box::new(Slots::new(Anthropic, socket)), false),
             Api::Converse => (Box::new(Slots::new(Converse, socket)), false),
+            Api::Cohere => (Box::new(Slots::new(Cohere, socket)), false),
+            Api::Mistral => (Box::new(Slots::new(Mistral, socket)), false),
+            Api::Vercel => (Box::new(Slots::new(Vercel, socket)), false),
             Api::Interactions => (Box::new(Slots::new(Interactions, socket)), true),
             Api::Responses | Api::Live => (Box::new(Slots::new(Responses { realtime: false }, socket)), true),
             Api::Realtime => (Box::new(Slots::new(Responses { realtime: true }, socket)), true),
@@ -55,7 +73,7 @@ impl AnswerFilter {
         let (judge, encoder) = (Judge::new(options.notice, repeats), Encoder::new(api, socket));
         let max_held = options.max_held;
         let reader = Reader { api, max_held, dialect, judge, encoder, done: None, skip_quiet: true, in_review: 0 };
-        Self { decoder, reader, failure: None }
+        Self { decoder, reader, failure: None, straddling: None }
     }
 
     /// Parses every event, also those that cannot hold a call. Tests hold the quick path to this one.
@@ -81,6 +99,21 @@ impl AnswerFilter {
         self.advance(out).inspect_err(|failure| self.failure = Some(failure.clone()))
     }
 
+    /// So far the client has had the upstream's own bytes, all that were pushed, and the output was thrown away. From
+    /// here on it gets the output. A call that it has a part of is finished if it is allowed, and else is an error.
+    /// Call this after [`Step::NeedInput`].
+    pub fn take_over(&mut self) {
+        match self.decoder.held() {
+            0 => self.reader.dialect.hand_over(),
+            had => (self.straddling, self.reader.judge.unchangeable) = (Some(Straddling::Arriving(had)), true),
+        }
+    }
+
+    /// For an answer that cannot be rewritten: from here on, a call that may not stand as it is is an error.
+    pub fn forbid_changes(&mut self) {
+        self.reader.judge.unchangeable = true;
+    }
+
     /// Answers the last [`Step::Judge`].
     pub fn resolve(&mut self, verdict: Verdict) {
         self.reader.judge.resolve(verdict);
@@ -91,6 +124,7 @@ impl AnswerFilter {
         let reader = &mut self.reader;
         if (reader.judge.is_busy() || reader.dialect.held() > 0)
             && !self.decoder.is_document()
+            && self.straddling.is_none()
             && let Some(message) = reader.dialect.keep_alive()
         {
             // It is a few bytes that we made, so it cannot be too long to frame.
@@ -100,7 +134,8 @@ impl AnswerFilter {
 
     /// Appends the API's error event, if this is a stream. The connection should then be aborted.
     pub fn fail(&mut self, message: &str, out: &mut impl Output) {
-        self.reader.encoder.fail(self.decoder.format(), message, out);
+        // An event after half a frame would end that frame.
+        self.reader.encoder.fail(self.decoder.format().filter(|_| self.straddling.is_none()), message, out);
     }
 
     /// Bytes buffered now.
@@ -115,7 +150,22 @@ impl AnswerFilter {
 
     /// Removed calls whose output the vendor's stored copy still waits for.
     pub fn take_owed(&mut self) -> Vec<Owed> {
-        self.reader.dialect.take_owed()
+        self.take_debts(|debts| &mut debts.owed)
+    }
+
+    /// For each notice that a client may send back under its made-up id, the items that the vendor knows in its place.
+    /// That id is the `continuation`.
+    pub fn take_stand_ins(&mut self) -> Vec<Owed> {
+        self.take_debts(|debts| &mut debts.stand_ins)
+    }
+
+    /// The outputs that a response on a WebSocket waits for, and does not end without.
+    pub fn take_awaited(&mut self) -> Vec<Owed> {
+        self.take_debts(|debts| &mut debts.awaited)
+    }
+
+    fn take_debts(&mut self, kind: fn(&mut Debts) -> &mut Vec<Owed>) -> Vec<Owed> {
+        self.reader.dialect.debts().map(kind).map(std::mem::take).unwrap_or_default()
     }
 
     /// The framing, once the first bytes have shown it.
@@ -139,13 +189,30 @@ impl AnswerFilter {
                 return Ok(Step::Judge(call));
             }
             if self.reader.judge.is_busy() {
-                self.reader.release(out)?;
+                match self.straddling {
+                    None => self.reader.release(out)?,
+                    Some(_) => self.reader.release(&mut Nowhere)?,
+                }
+            } else if let Some(Straddling::Read(rest)) = &self.straddling {
+                out.put(rest);
+                (self.straddling, self.reader.judge.unchangeable) = (None, false);
+                self.reader.dialect.hand_over();
             } else if let Some(frame) = self.decoder.next_frame()? {
-                self.reader.read(frame, out)?;
+                if let Some(Straddling::Arriving(had)) = self.straddling {
+                    self.straddling = Some(match had.checked_sub(frame.raw.len()) {
+                        Some(more @ 1..) => Straddling::Arriving(more),
+                        _ => Straddling::Read(frame.raw[had..].to_vec()),
+                    });
+                    self.reader.read(frame, &mut Nowhere)?;
+                } else {
+                    self.reader.read(frame, out)?;
+                }
             } else if !self.decoder.has_ended() {
                 return Ok(Step::NeedInput);
+            } else if self.reader.dialect.held() == 0 {
+                return Ok(Step::Done);
             } else {
-                return if self.reader.dialect.held() > 0 { Err(FilterError::Cut) } else { Ok(Step::Done) };
+                self.reader.close(Ending::Silent, out)?;
             }
         }
     }
@@ -169,10 +236,14 @@ impl Reader {
         let holding = self.dialect.held() > 0;
         self.in_review = self.dialect.held() + frame.raw.len();
         match Message::parse(frame, &content) {
-            Ok(message) => self.dialect.accept(message)?,
+            Ok(mut message) => {
+                // What is held will follow it, so it needs its ending.
+                message.edited |= frame.unfinished && holding;
+                self.dialect.accept(message)?;
+            }
             Err(_) if holding && content.payload.starts_with(b"[DONE]") => {
-                self.dialect.close()?;
                 self.done = Some(frame.raw.to_vec());
+                return self.close(Ending::Said, out);
             }
             Err(_) if frame.unfinished && (holding || (suspect && content.may_be_json)) => {
                 return Err(FilterError::Cut);
@@ -187,6 +258,13 @@ impl Reader {
             return Err(FilterError::TooLarge { limit: self.max_held });
         }
         self.release(out)
+    }
+
+    fn close(&mut self, ending: Ending, out: &mut impl Output) -> Result<()> {
+        self.in_review = self.dialect.held();
+        self.dialect.close(ending)?;
+        self.release(out)?;
+        if self.judge.is_busy() || self.dialect.held() == 0 { Ok(()) } else { Err(FilterError::Cut) }
     }
 
     fn release(&mut self, out: &mut impl Output) -> Result<()> {

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use serde_json::Value;
 
 use super::call::{Found, Node};
-use super::{MAX_OPEN, ModelCall, Result, check_open, unreadable};
+use super::{FilterError, MAX_OPEN, ModelCall, Result, check_open, unreadable};
 use crate::Verdict;
 
 #[derive(Clone)]
@@ -20,6 +20,8 @@ enum Ruling {
 /// changes nothing and lists the calls, and again when the daemon has answered for each.
 pub struct Judge {
     pub notice: bool,
+    /// The client gets the messages under review as they came, or not at all.
+    pub unchangeable: bool,
     unasked: VecDeque<Found>,
     rulings: VecDeque<Ruling>,
     /// For an API that repeats a call in several events: recent rulings, by a keyed hash of the whole call.
@@ -30,7 +32,14 @@ pub struct Judge {
 impl Judge {
     pub fn new(notice: bool, repeats: bool) -> Self {
         let (unasked, rulings) = Default::default();
-        Self { notice, unasked, rulings, memory: repeats.then(VecDeque::new), hasher: RandomState::new() }
+        Self {
+            notice,
+            unchangeable: false,
+            unasked,
+            rulings,
+            memory: repeats.then(VecDeque::new),
+            hasher: RandomState::new(),
+        }
     }
 
     /// Runs `rewrite`. `None` means that verdicts are needed first: call again with the same message.
@@ -112,6 +121,10 @@ impl Review<'_> {
         self.changed |= !matches!(ruling, Ruling::Keep);
         match ruling {
             Ruling::Keep => Ok(None),
+            Ruling::Remove(reason) if found.begun || self.judge.unchangeable => Err(FilterError::TooLate(reason)),
+            Ruling::Edit(_) if found.begun || self.judge.unchangeable => {
+                Err(FilterError::TooLate("An admin changed its arguments.".into()))
+            }
             Ruling::Edit(arguments) => found.edit(item, arguments).map(|()| None),
             Ruling::Remove(reason) => Ok(Some(reason)),
         }

@@ -18,8 +18,10 @@ mod gemini;
 pub mod join;
 mod judge;
 mod ollama;
+mod pieces;
 pub mod request;
 mod slots;
+pub mod unread;
 mod words;
 
 use serde_json::Value;
@@ -66,6 +68,9 @@ pub enum FilterError {
     Unreadable(String),
     #[error("the answer ended in the middle of a tool call")]
     Cut,
+    /// Why a call may not stand as it is, though the client has some of it.
+    #[error("a rule came into force after a part of a tool call had been sent. {0}")]
+    TooLate(String),
 }
 
 impl From<tree::Error> for FilterError {
@@ -103,6 +108,24 @@ fn check_open(count: usize) -> Result<()> {
     }
 }
 
+const LATE_PIECE: &str = "a call goes on after it was whole";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    /// By `[DONE]`.
+    Said,
+    /// The body ended, which a cut one may also do.
+    Silent,
+}
+
+/// What the vendor will need to hear of removed calls.
+#[derive(Default)]
+struct Debts {
+    owed: Vec<Owed>,
+    stand_ins: Vec<Owed>,
+    awaited: Vec<Owed>,
+}
+
 /// How one API's calls are found and rewritten. A whole JSON answer is a stream of one message.
 trait Dialect: Send + Sync {
     /// Takes the next message. It is not called again until [`Self::release`] has asked for no verdict.
@@ -111,10 +134,13 @@ trait Dialect: Send + Sync {
     /// Appends what may be sent, and stops early when `judge` has to ask for verdicts.
     fn release(&mut self, judge: &mut Judge, out: &mut Vec<Message>) -> Result<()>;
 
-    /// The stream said `[DONE]` while something was held.
-    fn close(&mut self) -> Result<()> {
+    /// The stream ended while something was held.
+    fn close(&mut self, _: Ending) -> Result<()> {
         Err(FilterError::Cut)
     }
+
+    /// The client has every message so far as it came. Of a call that is held, it needs only the rest.
+    fn hand_over(&mut self) {}
 
     /// Whether a message with none of the API's [`words`] may pass unread.
     fn is_idle(&self) -> bool;
@@ -124,7 +150,7 @@ trait Dialect: Send + Sync {
 
     fn keep_alive(&self) -> Option<Message>;
 
-    fn take_owed(&mut self) -> Vec<Owed> {
-        Vec::new()
+    fn debts(&mut self) -> Option<&mut Debts> {
+        None
     }
 }

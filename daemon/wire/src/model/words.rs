@@ -16,7 +16,10 @@ pub fn of(api: Api) -> Words {
         Api::Gemini => &["oncall"],
         Api::Anthropic => &["tooluse", "alj", "inputjson", "blockstart", "messagestart", "toolcall", "oncall"],
         Api::Converse => &["toolu"],
-        Api::Interactions => &["functioncall", "argumentsdelta", "interaction."],
+        Api::Interactions => &["functioncall", "argumentsdelta", "interaction.", "step.start"],
+        Api::Cohere => &["toolcall", "tool-call", "content-start"],
+        Api::Mistral => &["function.call", "toolcallid", "response.started"],
+        Api::Vercel => &["tool-"],
         Api::Responses | Api::Realtime | Api::Live => {
             &["call\"", "callarguments", "callinput", "callcommand", "approvalrequest", "response.created"]
         }
@@ -48,7 +51,7 @@ pub fn mentions(bytes: &[u8], words: Words) -> bool {
 
 fn escapes_a_letter(text: &[u8]) -> bool {
     let escapes = memchr::memchr_iter(b'\\', text).filter_map(|at| text.get(at + 1..at + 6));
-    escapes.into_iter().any(|escape| matches!(escape, [b'u', b'0', b'0', b'4'..=b'7', _] | b"u002e"))
+    escapes.into_iter().any(|escape| matches!(escape, [b'u', b'0', b'0', b'4'..=b'7', _] | b"u002d" | b"u002e"))
 }
 
 #[cfg(test)]

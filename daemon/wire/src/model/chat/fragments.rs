@@ -5,28 +5,27 @@
 
 use serde_json::json;
 
-use crate::json::tree;
-use crate::model::call::{self, Node};
+use super::streamed::{Begun, Call, Entry};
+use crate::model::call::Node;
 use crate::model::{Result, check_open, unreadable};
+
+/// The most bytes of id and name by which a call is still known after it has left.
+const MAX_REMEMBERED: usize = 256;
 
 #[derive(Default)]
 pub struct Fragments {
+    /// Those that have left come first.
     calls: Vec<Call>,
+    left: usize,
     legacy: Option<Call>,
-    /// A second `function_call` would be appended to the first by the client.
-    legacy_sent: bool,
     held: usize,
 }
 
-#[derive(Default)]
-struct Call {
-    index: Option<u64>,
-    id: Option<String>,
-    custom: bool,
-    name: String,
-    arguments: String,
-    /// Fields that we do not know, such as a signature.
-    others: Vec<tree::Member<'static>>,
+/// A choice's calls, as the message of a whole answer would have them.
+pub struct Joint {
+    pub message: Node,
+    /// For each of `tool_calls`, and then for `function_call`.
+    pub begun: Vec<Option<Begun>>,
 }
 
 impl Fragments {
@@ -36,138 +35,115 @@ impl Fragments {
 
     pub fn take_from(&mut self, delta: &mut Node) -> Result<()> {
         if let Some(mut function) = delta.remove("function_call")?.filter(|call| call.json() != "null") {
-            if self.legacy_sent {
-                return unreadable("a function_call goes on after its finish reason");
-            }
-            let piece = Call::read_function(&mut function, false)?;
-            self.held += piece.size(self.legacy.is_none());
-            self.legacy.get_or_insert_default().append(piece)?;
+            let (entry, is_new) = (Entry::read_function(&mut function, false)?, self.legacy.is_none());
+            self.held += self.legacy.get_or_insert_default().append(entry)? + usize::from(is_new) * size_of::<Call>();
         }
         let Some(mut entries) = delta.remove("tool_calls")? else { return Ok(()) };
         for entry in entries.items()?.into_iter().flatten() {
-            let piece = Call::read(entry)?;
-            let target = self.continued_by(&piece)?;
-            self.held += piece.size(target.is_none());
-            match target {
-                Some(target) => self.calls[target].append(piece)?,
+            let entry = Entry::read(entry)?;
+            let target = match self.continued_by(&entry)? {
+                Some(target) => target,
                 None => {
                     check_open(self.calls.len())?;
-                    self.calls.push(piece);
+                    self.calls.push(Call::at(entry.index));
+                    self.held += size_of::<Call>();
+                    self.calls.len() - 1
                 }
-            }
+            };
+            self.held += self.calls[target].append(entry)?;
         }
         Ok(())
     }
 
-    /// Whether the last call shows, by its closing brace, that nothing is missing.
+    /// Whether no further piece can belong to any of the calls.
+    pub fn are_closed(&self) -> bool {
+        self.open().all(|call| !call.head.custom && call.arguments.is_closed())
+    }
+
+    /// Whether every call shows, by its JSON, that nothing is missing.
     pub fn are_whole(&self) -> bool {
-        let last = self.calls.last().or(self.legacy.as_ref());
-        last.is_none_or(|call| !call.custom && tree::Node::parse(call.arguments.as_bytes()).is_ok())
+        self.open().all(|call| !call.head.custom && call.arguments.is_json())
     }
 
-    /// Gives up the calls, as the message of a whole answer would have them.
-    pub fn join(&mut self) -> Result<Node> {
-        let mut message = Node::from(json!({}));
-        if let Some(call) = self.legacy.take() {
-            self.legacy_sent = true;
-            message.set("function_call", json!({"name": call.name, "arguments": call.arguments}))?;
-        }
-        let calls = self.calls.drain(..).filter(|call| !call.name.is_empty() || !call.arguments.is_empty());
-        message.set("tool_calls", calls.map(Call::into_node).collect::<Result<Vec<_>>>()?)?;
-        self.held = 0;
-        Ok(message)
+    /// Whether no call shows that something is missing.
+    pub fn may_be_whole(&self) -> bool {
+        self.open().all(|call| call.head.custom || call.arguments.is_blank() || call.arguments.is_json())
     }
 
-    fn continued_by(&self, piece: &Call) -> Result<Option<usize>> {
-        let same_index = |call: &Call| piece.index.is_none() || call.index == piece.index;
-        if piece.id.is_some()
-            && let Some(known) = self.calls.iter().rposition(|call| call.id == piece.id && same_index(call))
-        {
-            return Ok(Some(known).filter(|&known| !self.calls[known].is_followed_by(piece)));
+    /// Whether a `message` beside the deltas has only the calls that they had.
+    pub fn are_repeated_by(&self, message: &mut Node) -> Result<bool> {
+        let mut repeated = true;
+        if let Some(function) = message.at(&["function_call"])? {
+            let entry = Entry::read_function(function, false)?;
+            repeated &= self.legacy.as_ref().is_some_and(|call| call.is(&entry));
         }
-        let Some(last) = self.calls.iter().rposition(same_index) else { return Ok(None) };
-        let call = &self.calls[last];
-        if piece.name.is_empty() {
-            if piece.index.is_none() && self.calls.iter().any(|other| other.index != call.index) {
-                return unreadable("a piece of a call has no index, while several calls are open");
-            }
-            return Ok(Some(last));
+        for (count, entry) in message.items_at(&["tool_calls"])?.into_iter().flatten().enumerate() {
+            check_open(count)?;
+            let entry = Entry::read(entry)?;
+            repeated = repeated && self.calls.get(count).is_some_and(|call| call.is(&entry));
         }
-        let new_id = piece.id.is_some() && call.id.is_some();
-        Ok(Some(last).filter(|_| !new_id && !call.is_followed_by(piece)))
-    }
-}
-
-impl Call {
-    fn read(entry: &mut Node) -> Result<Self> {
-        let (index, id) = (call::index(entry, "index")?, call::text(entry, &["id"])?);
-        let mut piece = Self::default();
-        for (key, custom) in [("function", false), ("custom", true)] {
-            if let Some(mut function) = entry.remove(key)? {
-                piece.append(Self::read_function(&mut function, custom)?)?;
-            }
-        }
-        for key in ["index", "id", "type"] {
-            entry.remove(key)?;
-        }
-        let mut others = entry.members()?.map(std::mem::take).unwrap_or_default();
-        others.retain(|(_, value)| value.json() != "null");
-        Ok(Self { index, id, others, ..piece })
+        Ok(repeated)
     }
 
-    fn read_function(function: &mut Node, custom: bool) -> Result<Self> {
-        let name = function.string_at(&["name"])?.unwrap_or_default();
-        let arguments = match function.at(&[if custom { "input" } else { "arguments" }])? {
-            Some(arguments) => arguments.string_at(&[])?.unwrap_or_else(|| arguments.to_string()),
-            None => String::new(),
+    /// The client has every piece so far.
+    pub fn hand_over(&mut self) {
+        for call in self.calls[self.left..].iter_mut().chain(&mut self.legacy) {
+            let (name, arguments) = (call.head.name.len(), call.arguments.text().len());
+            call.begun = Some(Begun { index: call.head.index, name, arguments });
+        }
+    }
+
+    /// Gives up the calls, in the order of their indexes if those say anything.
+    pub fn join(&mut self) -> Result<Joint> {
+        let open = &mut self.calls[self.left..];
+        let mut indexes: Vec<_> = open.iter().filter_map(|call| call.head.index.filter(|&index| index >= 0)).collect();
+        indexes.sort_unstable();
+        indexes.dedup();
+        if indexes.len() == open.len() && open.iter().all(|call| call.begun.is_none()) {
+            open.sort_by_key(|call| call.head.index);
+        }
+        let (mut message, mut calls, mut begun) = (Node::from(json!({})), Vec::new(), Vec::new());
+        for call in open.iter_mut().filter(|call| !call.is_padding()) {
+            begun.push(call.begun);
+            calls.push(call.leave_as_tool_call()?);
+        }
+        if let Some(call) = self.legacy.as_mut().filter(|call| call.left_as.is_none()) {
+            begun.push(call.begun);
+            message.set("function_call", call.leave()?)?;
+        }
+        message.set("tool_calls", calls)?;
+        self.calls.retain(|call| call.left_as.is_some() && call.head.size() <= MAX_REMEMBERED);
+        (self.left, self.held) = (self.calls.len(), 0);
+        Ok(Joint { message, begun })
+    }
+
+    fn open(&self) -> impl Iterator<Item = &Call> {
+        self.calls[self.left..]
+            .iter()
+            .filter(|call| !call.is_padding())
+            .chain(self.legacy.iter().filter(|call| call.left_as.is_none()))
+    }
+
+    fn continued_by(&self, entry: &Entry) -> Result<Option<usize>> {
+        let same_index = |call: &Call| entry.index.is_none() || call.head.index == entry.index;
+        let same_id = |call: &Call| entry.id.is_some() && call.head.id == entry.id && same_index(call);
+        let known = entry.id.as_ref().and_then(|_| self.calls.iter().rposition(same_id));
+        let Some(found) = known.or_else(|| self.calls.iter().rposition(same_index)) else {
+            return Ok(self.at_position(entry));
         };
-        Ok(Self { custom, name, arguments, ..Self::default() })
+        let call = &self.calls[found];
+        let is_bare = known.is_none() && entry.index.is_none() && entry.name.is_empty() && !entry.arguments.is_empty();
+        if is_bare && self.calls.iter().any(|other| other.head.index != call.head.index) {
+            return unreadable("a piece of a call has no index, while several calls are open");
+        }
+        Ok(Some(found).filter(|_| !call.is_followed_by(entry)))
     }
 
-    /// Whether a piece in this call's place starts another call.
-    fn is_followed_by(&self, piece: &Self) -> bool {
-        let starts_again = self.arguments.ends_with('}') && piece.arguments.starts_with('{');
-        !piece.name.is_empty() && !self.arguments.is_empty() && (piece.name != self.name || starts_again)
-    }
-
-    fn append(&mut self, piece: Self) -> Result<()> {
-        if !piece.name.is_empty() || !piece.arguments.is_empty() {
-            if self.custom != piece.custom && !self.name.is_empty() {
-                return unreadable("a call is both a function and a custom tool");
-            }
-            self.custom = piece.custom;
-        }
-        self.id = self.id.take().or(piece.id);
-        if self.name != piece.name {
-            self.name += &piece.name;
-        }
-        self.arguments += &piece.arguments;
-        for member in piece.others {
-            self.others.retain(|known| known.0 != member.0);
-            self.others.push(member);
-            if self.others.len() > MAX_OTHERS {
-                return unreadable("a call has too many fields");
-            }
-        }
-        Ok(())
-    }
-
-    fn size(&self, is_new: bool) -> usize {
-        let others = self.others.iter().map(|(key, value)| key.len() + value.json().len()).sum::<usize>();
-        let id = self.id.as_ref().map_or(0, String::len);
-        usize::from(is_new) * size_of::<Self>() + id + self.name.len() + self.arguments.len() + others
-    }
-
-    fn into_node(self) -> Result<Node> {
-        let (kind, input) = if self.custom { ("custom", "input") } else { ("function", "arguments") };
-        let function = json!({"name": self.name, input: self.arguments});
-        let mut node = Node::from(json!({"index": 0, "id": self.id, "type": kind, kind: function}));
-        if self.id.is_none() {
-            node.remove("id")?;
-        }
-        node.members()?.into_iter().for_each(|members| members.extend(self.others.iter().cloned()));
-        Ok(node)
+    /// Python's SDK takes an index as a place in its list, where -1 is the last.
+    fn at_position(&self, entry: &Entry) -> Option<usize> {
+        let index = entry.index.filter(|_| entry.name.is_empty() && entry.id.is_none())?;
+        let position = usize::try_from(if index < 0 { index + self.calls.len() as i64 } else { index }).ok()?;
+        let call = self.calls.get(position)?;
+        (index < 0 || call.head.index.is_none_or(|own| own < 0)).then_some(position)
     }
 }
-
-const MAX_OTHERS: usize = 64;

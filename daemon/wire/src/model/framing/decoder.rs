@@ -6,6 +6,7 @@ use memchr::{memchr, memchr2};
 
 use super::{Format, Frame, aws, without_bom};
 use crate::json::tree::Node;
+use crate::model::pieces::Nesting;
 use crate::model::{Api, FilterError, Result, unreadable};
 use crate::sse::{self, BOM};
 
@@ -21,6 +22,8 @@ pub struct Decoder {
     /// How far past `start` the search for the frame's end has come.
     searched: usize,
     mid_line: bool,
+    /// The white space that the body starts with does not end in a line break.
+    indented: bool,
     nesting: Nesting,
     message_lengths: VecDeque<usize>,
 }
@@ -37,6 +40,7 @@ impl Decoder {
             start: 0,
             searched: 0,
             mid_line: false,
+            indented: false,
             nesting: Nesting::default(),
             message_lengths: VecDeque::new(),
         }
@@ -82,9 +86,21 @@ impl Decoder {
     pub fn next_frame(&mut self) -> Result<Option<Frame<'_>>> {
         let too_large = FilterError::TooLarge { limit: self.limit };
         if self.format.is_none() {
+            // Some servers keep a slow JSON answer alive with white space, so that goes at once.
+            let (from, space) = (self.start, self.rest().len() - self.rest().trim_ascii_start().len());
+            if space > 0 {
+                self.start += space;
+                self.indented = !matches!(self.buffer[self.start - 1], b'\n' | b'\r');
+                return Ok(Some(Frame {
+                    format: Format::Text,
+                    raw: &self.buffer[from..self.start],
+                    unfinished: false,
+                }));
+            }
+            self.buffer.drain(..std::mem::take(&mut self.start));
             self.format = self.sniff();
             if self.format.is_some() {
-                self.searched = 0;
+                (self.searched, self.mid_line) = (0, self.indented && self.api != Api::Ollama);
             }
         }
         let length = match self.format {
@@ -210,31 +226,5 @@ impl Decoder {
             Some(length) => Ok(Some(length).filter(|&length| length <= self.rest().len() || length > self.limit)),
             None => unreadable("an event stream frame has an impossible length"),
         }
-    }
-}
-
-/// Follows braces outside strings.
-#[derive(Default)]
-struct Nesting {
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-}
-
-impl Nesting {
-    /// Whether this byte ends an outermost object.
-    fn closes(&mut self, byte: u8) -> bool {
-        match byte {
-            _ if self.escaped => self.escaped = false,
-            b'\\' if self.in_string => self.escaped = true,
-            b'"' => self.in_string = !self.in_string,
-            b'{' if !self.in_string => self.depth += 1,
-            b'}' if !self.in_string && self.depth > 0 => {
-                self.depth -= 1;
-                return self.depth == 0;
-            }
-            _ => {}
-        }
-        false
     }
 }

@@ -102,6 +102,7 @@ fn element_start(raw: &[u8]) -> usize {
 }
 
 /// One JSON message. Unless it is marked as edited, it leaves as the bytes it came in.
+#[derive(Clone)]
 pub struct Message {
     /// The SSE event name or AWS event type.
     pub name: Option<String>,

@@ -23,6 +23,8 @@ pub struct Gemini {
     partial: BTreeMap<u64, Partial>,
     /// By candidate: the signature of a removed call. Only the first call has one, and a replay needs it.
     signatures: BTreeMap<u64, Node>,
+    /// Calls that the client had begun, whole at last, each with its candidate and the pieces that the client lacks.
+    begun: Vec<(u64, Node, Vec<Node>)>,
     held: usize,
     wrapped: bool,
     spoke: bool,
@@ -42,7 +44,14 @@ impl Dialect for Gemini {
 
     fn release(&mut self, judge: &mut Judge, out: &mut Vec<Message>) -> Result<()> {
         let Some(message) = &mut self.current else { return Ok(()) };
-        let sift = |review: &mut Review| Ok((sift(review, &mut message.body, self.spoke)?, review.changed));
+        let sift = |review: &mut Review| {
+            for (_, part, _) in &mut self.begun {
+                let Some(mut found) = function_call(part)? else { continue };
+                found.begun = true;
+                review.rule(part, found)?;
+            }
+            Ok((sift(review, &mut message.body, self.spoke)?, review.changed))
+        };
         let Some((tallies, changed)) = judge.review(sift)? else { return Ok(()) };
         let Some(mut message) = self.current.take() else { return Ok(()) };
         message.edited |= changed;
@@ -54,6 +63,11 @@ impl Dialect for Gemini {
         }
         out.push(message);
         Ok(())
+    }
+
+    fn hand_over(&mut self) {
+        self.signatures.clear();
+        self.partial.values_mut().for_each(|partial| partial.unsent = Some(Vec::new()));
     }
 
     fn is_idle(&self) -> bool {
@@ -86,7 +100,7 @@ impl Gemini {
             let mut open = self.take_partial(index);
             changed |= is_piece || open.is_some();
             if let Some(abandoned) = open.take_if(|open| named.is_some_and(|name| name != open.name || !is_piece)) {
-                parts.push(abandoned.into_part(false)?);
+                parts.extend(self.finish(index, abandoned, false)?);
             }
             if open.is_none() && !is_piece {
                 parts.push(part);
@@ -98,13 +112,15 @@ impl Gemini {
                 self.held += partial.size;
                 self.partial.insert(index, partial);
             } else {
-                parts.push(partial.into_part(true)?);
+                parts.extend(self.finish(index, partial, true)?);
             }
         }
         if !self.partial.is_empty() && candidate.at(&["finishReason"])?.is_some() {
-            let open = self.take_partial(call::index(candidate, "index")?.unwrap_or(0));
-            changed |= open.is_some();
-            parts.extend(open.map(|open| open.into_part(false)).transpose()?);
+            let index = call::index(candidate, "index")?.unwrap_or(0);
+            if let Some(open) = self.take_partial(index) {
+                changed = true;
+                parts.extend(self.finish(index, open, false)?);
+            }
         }
         match call::list(candidate, PARTS)? {
             Some(list) => *list = parts,
@@ -117,13 +133,20 @@ impl Gemini {
         Ok(changed)
     }
 
+    /// The call as one part, unless the client has begun it.
+    fn finish(&mut self, index: u64, mut partial: Partial, whole: bool) -> Result<Option<Node>> {
+        let Some(unsent) = partial.unsent.take() else { return partial.into_part(whole).map(Some) };
+        self.begun.push((index, partial.into_part(whole)?, unsent));
+        Ok(None)
+    }
+
     fn take_partial(&mut self, index: u64) -> Option<Partial> {
         self.partial.remove(&index).inspect(|partial| self.held -= partial.size)
     }
 
     /// Hands a removed call's signature to the next survivor, and leaves no edited candidate without parts.
     fn mend(&mut self, candidate: &mut Node, tally: Tally, edited: bool) -> Result<bool> {
-        let has_calls = tally.kept > 0 || !tally.removed.is_empty();
+        let has_calls = tally.kept > 0 || !tally.removed.is_empty() || !self.begun.is_empty();
         let index = if has_calls { call::index(candidate, "index")?.unwrap_or(0) } else { 0 };
         for (mut part, _) in tally.removed {
             if let Some(signature) = part.remove(SIGNATURE)? {
@@ -143,6 +166,7 @@ impl Gemini {
                 changed = true;
             }
         }
+        parts.splice(..0, self.begun.extract_if(.., |begun| begun.0 == index).flat_map(|begun| begun.2));
         // The SDK's chat drops the whole exchange from its history if a chunk has no parts.
         if edited && parts.is_empty() {
             parts.push(json!({"text": ""}).into());

@@ -13,6 +13,8 @@ pub struct Partial {
     pub name: String,
     arguments: Value,
     pub size: usize,
+    /// If the client has the first pieces: the later ones.
+    pub unsent: Option<Vec<Node>>,
 }
 
 impl Partial {
@@ -25,8 +27,18 @@ impl Partial {
                 size: part.json().len(),
                 part: part.clone(),
                 arguments: Map::new().into(),
+                unsent: None,
             },
         };
+        if let Some(unsent) = &mut partial.unsent {
+            partial.size += part.json().len();
+            unsent.push(part.clone());
+        }
+        if let (Some(id), Some(function)) =
+            (call::text(&mut part, &["functionCall", "id"])?, partial.part.at(&["functionCall"])?)
+        {
+            function.set("id", id.as_str())?;
+        }
         if let Some(signature) = part.remove(super::SIGNATURE)? {
             partial.part.set(super::SIGNATURE, signature)?;
         }

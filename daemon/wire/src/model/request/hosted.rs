@@ -3,25 +3,33 @@
 use toolgate_spelling::same_key;
 
 use super::names::{CLIENT_TOOLS, canonical, undated, without_credentials};
+use super::remote::Remote;
 use super::{HostedKind, HostedTool};
 use crate::json::tree::Node;
-use crate::model::{Api, Result, check_open, unreadable, words};
+use crate::model::{Api, Result, check_open, unreadable};
 
 const MAX_DEPTH: usize = 8;
 
 /// One pass over a request. With every tool kept it changes nothing, which is how the tools are listed.
 pub struct Sieve<'k> {
-    api: Api,
+    pub api: Api,
     keep: &'k mut dyn FnMut(HostedTool) -> bool,
     seen: usize,
-    removed: Vec<HostedKind>,
+    pub removed: Vec<HostedKind>,
+    /// The names that the request gave to removed tools.
+    pub removed_names: Vec<String>,
+    /// The rules' names of the hosted tools that stay.
+    pub kept: Vec<String>,
+    /// The servers that an Anthropic request declares.
+    pub servers: Vec<Remote>,
     /// The remote servers that have no tool left.
     pub removed_servers: Vec<String>,
 }
 
 impl<'k> Sieve<'k> {
     pub fn new(api: Api, keep: &'k mut dyn FnMut(HostedTool) -> bool) -> Self {
-        Self { api, keep, seen: 0, removed: Vec::new(), removed_servers: Vec::new() }
+        let (removed, removed_names, kept, servers, removed_servers) = Default::default();
+        Self { api, keep, seen: 0, removed, removed_names, kept, servers, removed_servers }
     }
 
     pub fn request(&mut self, body: &mut Node) -> Result<()> {
@@ -50,14 +58,27 @@ impl<'k> Sieve<'k> {
         {
             root.remove("web_search_options")?;
         }
-        if self.api == Api::Anthropic {
-            self.anthropic_servers(root)?;
-            self.anthropic_additions(root)?;
+        if let Some(agents) = root.at(&["multi_agent"])?
+            && !is_off(agents)?
+            && !self.tool("multi_agent", agents)?
+        {
+            root.remove("multi_agent")?;
+        }
+        self.openrouter(root)?;
+        match self.api {
+            Api::Anthropic => self.anthropic_servers(root)?,
+            Api::Vercel => {
+                root.at(&["providerOptions", "anthropic"])?.map_or(Ok(()), |options| self.anthropic_servers(options))?
+            }
+            _ => {}
         }
         if let Some(tools) = root.at(&["tools"])? {
             self.tools(tools, 0)?;
         }
-        let has_items = self.api == Api::Responses;
+        if self.api == Api::Anthropic {
+            self.anthropic_blocks(root)?;
+        }
+        let has_items = matches!(self.api, Api::Responses | Api::Mistral);
         for key in ["input", "items"].iter().filter(|_| has_items) {
             for item in root.items_at(&[key])?.into_iter().flatten() {
                 if let Some(tools) = item.at(&["tools"])? {
@@ -66,6 +87,30 @@ impl<'k> Sieve<'k> {
             }
         }
         if self.removed.is_empty() { Ok(()) } else { self.mend(root) }
+    }
+
+    /// OpenRouter searches for a plugin, or for a model's name that has `:online`.
+    fn openrouter(&mut self, root: &mut Node) -> Result<()> {
+        if let Some(plugins) = root.items_at(&["plugins"])?.filter(|plugins| !plugins.is_empty()) {
+            retain(plugins, |plugin| match plugin.string_at(&["id"])?.as_deref() {
+                Some(id @ ("web" | "web-fetch")) => Ok(is_off(plugin)? || self.tool(id, plugin)?),
+                _ => Ok(true),
+            })?;
+            if plugins.is_empty() {
+                root.remove("plugins")?;
+            }
+        }
+        let mut offline = |model: &mut Node| {
+            let name = model.string_at(&[])?.unwrap_or_default();
+            let is_online = |(at, part): &(usize, &str)| *at > 0 && part.eq_ignore_ascii_case("online");
+            let (online, rest): (Vec<_>, Vec<_>) = name.split(':').enumerate().partition(is_online);
+            if !online.is_empty() && !self.tool("online", &serde_json::json!({"model": name}).into())? {
+                *model = rest.into_iter().map(|(_, part)| part).collect::<Vec<_>>().join(":").as_str().into();
+            }
+            Ok(())
+        };
+        root.at(&["model"])?.map_or(Ok(()), &mut offline)?;
+        root.items_at(&["models"])?.into_iter().flatten().try_for_each(offline)
     }
 
     /// A list of declarations, an update to one, or a lone declaration.
@@ -86,7 +131,7 @@ impl<'k> Sieve<'k> {
     }
 
     /// Whether any of a declaration stays.
-    fn declaration(&mut self, tool: &mut Node, depth: usize) -> Result<bool> {
+    pub fn declaration(&mut self, tool: &mut Node, depth: usize) -> Result<bool> {
         if depth == MAX_DEPTH {
             return unreadable("tool declarations are nested too deeply");
         }
@@ -102,25 +147,44 @@ impl<'k> Sieve<'k> {
             return Ok(false);
         }
         let Some(kind) = tool.string_at(&["type"])? else { return Ok(true) };
+        let (name, before) = (tool.string_at(&["name"])?, self.removed.len());
+        let stays = match kind.as_str() {
+            // The AI SDK's form of any vendor's tool, such as `openai.web_search`.
+            "provider" | "provider-defined" => {
+                let id = tool.string_at(&["id"])?.unwrap_or_default();
+                let (kind, mut none) = (id.rsplit('.').next().unwrap_or_default(), serde_json::json!({}).into());
+                self.typed(kind, tool.at(&["args"])?.unwrap_or(&mut none), depth)?
+            }
+            kind => self.typed(kind, tool, depth)?,
+        };
+        self.removed_names.extend(name.filter(|_| !stays && self.removed.len() > before));
+        Ok(stays)
+    }
+
+    fn typed(&mut self, kind: &str, tool: &mut Node, depth: usize) -> Result<bool> {
         let in_container = tool.string_at(&["environment", "type"])?.is_some_and(|kind| kind.starts_with("container"));
-        match undated(&kind) {
-            "mcp" => self.server(
+        match undated(kind) {
+            "mcp" | "openrouter:mcp" => self.server(
                 tool,
                 "server_label",
                 &["server_url"],
                 &[&["allowed_tools"], &["allowed_tools", "tool_names"]],
             ),
             "mcp_server" => self.interactions_server(tool),
+            "connector" => self.server(tool, "connector_id", &["url"], &[&["tool_configuration", "include"]]),
             "mcp_toolset" | "mcp_toolset_reference" | "mcp_tool_reference" => {
                 let label = tool.string_at(&["mcp_server_name"])?.or(tool.string_at(&["server_name"])?);
                 Ok(label.is_none_or(|label| !self.removed_servers.contains(&label)))
             }
             "namespace" => tool.at(&["tools"])?.map(|tools| self.tools(tools, depth + 1)).transpose().map(|_| true),
             "tool_definition" => Ok(true),
-            "shell" if in_container => self.tool(&kind, tool),
+            "shell" if in_container => self.tool(kind, tool),
             kind if CLIENT_TOOLS.contains(&kind) => Ok(true),
-            "tool_search" | "video_read" if tool.string_at(&["execution"])?.as_deref() == Some("client") => Ok(true),
-            _ => self.tool(&kind, tool),
+            "tool_search" | "video_read" if tool.string_at(&["execution"])?.as_deref() == Some("client") => {
+                self.kept.push(canonical(kind));
+                Ok(true)
+            }
+            _ => self.tool(kind, tool),
         }
     }
 
@@ -143,24 +207,6 @@ impl<'k> Sieve<'k> {
         Ok(!members.is_empty())
     }
 
-    /// A `tool_addition` block declares a tool in the middle of the conversation.
-    fn anthropic_additions(&mut self, root: &mut Node) -> Result<()> {
-        let Some(messages) = root.items_at(&["messages"])? else { return Ok(()) };
-        retain(messages, |message| {
-            if !words::mentions(message.json().as_bytes(), &["tooladdition"]) {
-                return Ok(true);
-            }
-            let Some(blocks) = message.items_at(&["content"])?.filter(|blocks| !blocks.is_empty()) else {
-                return Ok(true);
-            };
-            retain(blocks, |block| match block.string_at(&["type"])?.as_deref() {
-                Some("tool_addition") => block.at(&["tool"])?.map_or(Ok(true), |tool| self.declaration(tool, 0)),
-                _ => Ok(true),
-            })?;
-            Ok(!blocks.is_empty())
-        })
-    }
-
     fn tool(&mut self, declared: &str, declaration: &Node) -> Result<bool> {
         let kind = HostedKind::Tool { name: canonical(declared), declared: declared.to_owned() };
         self.ask(HostedTool { kind, declaration: without_credentials(declaration)? })
@@ -171,52 +217,16 @@ impl<'k> Sieve<'k> {
         self.seen += 1;
         let kind = tool.kind.clone();
         let stays = (self.keep)(tool);
-        self.removed.extend((!stays).then_some(kind));
+        match kind {
+            HostedKind::Tool { name, .. } if stays => self.kept.push(name),
+            kind => self.removed.extend((!stays).then_some(kind)),
+        }
         Ok(stays)
     }
+}
 
-    /// Takes out what pointed at a removed tool, or needs at least one.
-    fn mend(&self, root: &mut Node) -> Result<()> {
-        let none_left = root.items_at(&["tools"])?.is_some_and(|tools| tools.is_empty());
-        // For OpenAI's newer APIs an empty list is valid, and in a session it differs from no list.
-        if none_left && !matches!(self.api, Api::Responses | Api::Realtime | Api::Live) {
-            for key in ["tools", "parallel_tool_calls", "toolConfig"] {
-                root.remove(key)?;
-            }
-        }
-        let holder: &[&str] = if self.api == Api::Interactions { &["generation_config"] } else { &[] };
-        let Some(holder) = root.at(holder)? else { return Ok(()) };
-        let Some(choice) = holder.at(&["tool_choice"])? else { return Ok(()) };
-        let forbids = choice.string_at(&[])?.as_deref() == Some("none") && self.api == Api::Responses;
-        let mut void = (none_left && !forbids) || self.was_removed(choice)?;
-        for path in [&["tools"][..], &["allowed_tools", "tools"]] {
-            if let Some(allowed) = choice.items_at(path)? {
-                retain(allowed, |tool| Ok(!self.was_removed(tool)?))?;
-                // With no choice at all, the model could use the tools that this list left out.
-                if allowed.is_empty() && !void {
-                    *choice = "none".into();
-                    void = false;
-                }
-            }
-        }
-        if void {
-            holder.remove("tool_choice")?;
-        }
-        Ok(())
-    }
-
-    fn was_removed(&self, choice: &mut Node) -> Result<bool> {
-        let (kind, name) = (choice.string_at(&["type"])?.or(choice.string_at(&[])?), choice.string_at(&["name"])?);
-        if let Some(server) = choice.string_at(&["server_label"])? {
-            let is_it = |removed: &HostedKind| matches!(removed, HostedKind::RemoteMcp { label, tool, .. } if *label == server && *tool == name);
-            return Ok(self.removed_servers.contains(&server) || self.removed.iter().any(is_it));
-        }
-        let chosen = if kind.as_deref() == Some("tool") { name } else { kind }.map(|word| canonical(&word));
-        Ok(self
-            .removed
-            .iter()
-            .any(|tool| matches!(tool, HostedKind::Tool { name, .. } if Some(name) == chosen.as_ref())))
-    }
+pub fn is_off(settings: &mut Node) -> Result<bool> {
+    Ok(settings.at(&["enabled"])?.is_some_and(|enabled| enabled.json() == "false"))
 }
 
 pub fn retain<T>(items: &mut Vec<T>, mut stays: impl FnMut(&mut T) -> Result<bool>) -> Result<()> {

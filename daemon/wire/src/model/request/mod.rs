@@ -1,15 +1,20 @@
 //! A request to a model: the tools that the vendor would run, and the stored turn that it continues.
 
+mod anthropic;
+mod history;
 mod hosted;
+mod mend;
 mod names;
 mod remote;
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
+use memchr::memmem;
+use serde_json::Value;
 
 use self::hosted::Sieve;
-use super::{Api, Owed, Result, words};
+use super::slots::NOTICE_ID;
+use super::{Api, MAX_OPEN, Owed, Result, words};
 use crate::json::tree::Node;
 use crate::sse::BOM;
 
@@ -35,12 +40,15 @@ pub struct ModelRequest<'a> {
     body: Option<Node<'a>>,
     hosted: Vec<HostedTool>,
     continuation: Option<String>,
+    notices: Vec<String>,
+    orphans: HashSet<String>,
 }
 
 impl<'a> ModelRequest<'a> {
     /// What is no JSON object declares nothing, unless a lenient parser might find tools in it.
     pub fn read(api: Api, bytes: &'a [u8]) -> Result<Self> {
-        let mut request = Self { api, body: None, hosted: Vec::new(), continuation: None };
+        let (hosted, notices, orphans) = Default::default();
+        let mut request = Self { api, body: None, hosted, continuation: None, notices, orphans };
         let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
         let is_padding = |byte: &&u8| byte.is_ascii_whitespace() || matches!(byte, 0 | 0xFE | 0xFF);
         if bytes.iter().find(|byte| !is_padding(byte)) != Some(&b'{') {
@@ -48,7 +56,11 @@ impl<'a> ModelRequest<'a> {
         }
         let mut body = match Node::parse(bytes).and_then(|mut body| body.members().map(drop).map(|()| body)) {
             Ok(body) => body,
-            Err(error) if words::mentions(bytes, &["tool", "mcp", "earchoption"]) => return Err(error.into()),
+            Err(error)
+                if words::mentions(bytes, &["tool", "mcp", "earchoption", "plugin", ":online", "multiagent"]) =>
+            {
+                return Err(error.into());
+            }
             Err(_) => return Ok(request),
         };
         let mut list = |tool| {
@@ -59,13 +71,38 @@ impl<'a> ModelRequest<'a> {
         let paths: &[&[&str]] = match api {
             Api::Responses => &[&["previous_response_id"], &["conversation"], &["conversation", "id"]],
             Api::Interactions => &[&["previous_interaction_id"]],
+            Api::Anthropic => &[&["thread", "previous_message_id"]],
             _ => &[],
         };
         for path in paths {
             request.continuation = request.continuation.take().or(body.string_at(path)?);
         }
+        // What cannot be read of the history is the vendor's to refuse.
+        request.read_history(bytes, &mut body).ok();
         request.body = Some(body);
         Ok(request)
+    }
+
+    fn read_history(&mut self, bytes: &[u8], body: &mut Node) -> Result<()> {
+        let has = |word: &str| memmem::find(bytes, word.as_bytes()).is_some();
+        if self.api == Api::Responses && has(NOTICE_ID) {
+            for item in body.items_at(&["input"])?.into_iter().flatten() {
+                self.notices.extend(history::notice_id(item)?.filter(|_| self.notices.len() < MAX_OPEN));
+            }
+        }
+        if self.api == Api::Anthropic && has("_tool_use\"") {
+            self.orphans = history::orphans(body)?;
+        }
+        Ok(())
+    }
+
+    /// Mistral names the conversation in the path.
+    pub fn sent_to(mut self, path: &str) -> Self {
+        let mut segments = path.trim_end_matches('/').rsplit('/');
+        if let (Api::Mistral, Some(id), Some("conversations")) = (self.api, segments.next(), segments.next()) {
+            self.continuation = Some(id.to_owned()).filter(|_| self.body.is_some());
+        }
+        self
     }
 
     pub fn hosted(&self) -> &[HostedTool] {
@@ -77,11 +114,17 @@ impl<'a> ModelRequest<'a> {
         self.continuation.as_deref()
     }
 
-    /// Keeps each of [`Self::hosted`] for which `keep` is true, and adds the outputs that are owed.
-    /// `None` means that the request is right as it is.
+    /// The made-up ids of the notices that this request sends back.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    /// Keeps each of [`Self::hosted`] for which `keep` is true, and mends the history. `owed` is what is owed to
+    /// [`Self::continuation`], and the stand-ins for [`Self::notices`]. `None` means that the request is right as it is.
     pub fn rewrite(&self, keep: &[bool], owed: &[Owed]) -> Option<Vec<u8>> {
         let keeps_all = (0..self.hosted.len()).all(|tool| keep.get(tool) == Some(&true));
-        if keeps_all && owed.is_empty() {
+        let is_sound = keeps_all && self.notices.is_empty() && self.orphans.is_empty();
+        if is_sound && owed.is_empty() {
             return None;
         }
         let mut body = self.body.clone()?;
@@ -90,46 +133,23 @@ impl<'a> ModelRequest<'a> {
         if !keeps_all && Sieve::new(self.api, &mut |_| keep.next() == Some(&true)).request(&mut body).is_err() {
             return Some(b"{}".to_vec());
         }
-        let paid = self.pay(&mut body, owed).unwrap_or(false);
-        (paid || !keeps_all).then(|| body.to_string().into_bytes())
+        let mut mended = body.clone();
+        match self.mend_history(&mut mended, owed) {
+            Ok(paid) if paid || !is_sound => Some(mended.to_string().into_bytes()),
+            _ => (!keeps_all).then(|| body.to_string().into_bytes()),
+        }
     }
 
-    /// Puts the owed outputs first in `input`, where they follow their calls.
-    fn pay(&self, body: &mut Node<'a>, owed: &[Owed]) -> Result<bool> {
-        let mut input = match body.at(&["input"])? {
-            None => Vec::new(),
-            Some(input) => match (input.string_at(&[])?, input.items()?) {
-                (Some(text), _) if self.api == Api::Interactions => vec![json!({"type": "text", "text": text}).into()],
-                (Some(text), _) => vec![json!({"role": "user", "content": text}).into()],
-                (None, Some(items)) => items.clone(),
-                (None, None) => vec![input.clone()],
-            },
-        };
-        let mut answered = HashSet::new();
-        for item in &mut input {
-            answered.extend(item.string_at(&["call_id"])?.or(item.string_at(&["approval_request_id"])?));
+    /// Returns whether an output was added.
+    fn mend_history(&self, body: &mut Node, owed: &[Owed]) -> Result<bool> {
+        let (stand_ins, owed): (Vec<_>, Vec<_>) =
+            owed.iter().partition(|owed| owed.continuation.starts_with(NOTICE_ID));
+        if !self.notices.is_empty() {
+            history::replace_notices(body, &stand_ins, &owed)?;
         }
-        let due = owed.iter().filter(|owed| answered.insert(owed.call_id.clone()));
-        let mut outputs: Vec<Node> = due.map(|owed| owed.output.clone().into()).collect();
-        if outputs.is_empty() {
-            return Ok(false);
+        if !self.orphans.is_empty() {
+            history::drop_orphans(body, &self.orphans)?;
         }
-        if self.api == Api::Interactions {
-            input = as_steps(input)?;
-        }
-        outputs.append(&mut input);
-        body.set("input", outputs)?;
-        Ok(true)
+        Ok(!owed.is_empty() && history::pay(self.api, body, &owed)?)
     }
-}
-
-/// An interaction's input is content or steps, never both, and a result is a step.
-fn as_steps(mut input: Vec<Node>) -> Result<Vec<Node>> {
-    let kind = input.first_mut().map(|first| first.string_at(&["type"])).transpose()?.flatten();
-    if !matches!(kind.as_deref(), Some("text" | "image" | "audio" | "video" | "document")) {
-        return Ok(input);
-    }
-    let mut step = Node::from(json!({"type": "user_input"}));
-    step.set("content", input)?;
-    Ok(vec![step])
 }

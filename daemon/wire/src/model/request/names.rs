@@ -7,7 +7,7 @@ use crate::json::tree::Node;
 use crate::model::{Result, words};
 
 /// Tools that the client runs. Their calls come back in the answer.
-pub const CLIENT_TOOLS: [&str; 16] = [
+pub const CLIENT_TOOLS: [&str; 17] = [
     "function",
     "function_declarations",
     "custom",
@@ -24,6 +24,7 @@ pub const CLIENT_TOOLS: [&str; 16] = [
     "computer_toolset",
     "browser_toolset",
     "tool_reference",
+    "wait",
 ];
 
 /// The name that rules use, and the vendors' words for the same thing.
@@ -41,12 +42,21 @@ const NAMES: [(&str, &[&str]); 5] = [
             "nova_grounding",
             "browser_search",
             "x_search",
+            "web_search_premium",
+            "web",
+            "online",
+            "exa_search",
+            "parallel_search",
+            "perplexity_search",
+            "browserbase_search",
+            "deepseek_search",
+            "tako_search",
         ],
     ),
-    ("web_fetch", &["url_context"]),
+    ("web_fetch", &["url_context", "web-fetch", "browserbase_fetch", "deepseek_fetch", "tako_contents"]),
     ("code_execution", &["code_interpreter", "nova_code_interpreter", "shell"]),
-    ("file_search", &["retrieval"]),
-    ("tool_search", &["tool_search_tool_bm25", "tool_search_tool_regex"]),
+    ("file_search", &["retrieval", "document_library", "vertex_rag_store"]),
+    ("tool_search", &["tool_search_tool_bm25", "tool_search_tool_regex", "tool_search_bm25", "tool_search_regex"]),
 ];
 
 /// `web_search_20250305` and `web_search_2025_08_26` without their dates.

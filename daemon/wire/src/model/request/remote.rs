@@ -25,37 +25,6 @@ impl Sieve<'_> {
         Ok(self.note_server(remote, !choices.is_empty()))
     }
 
-    /// Anthropic declares a server in one list, and may name its tools in another.
-    pub fn anthropic_servers(&mut self, root: &mut Node) -> Result<()> {
-        let Some(mut servers) = root.items_at(&["mcp_servers"])?.map(std::mem::take) else { return Ok(()) };
-        retain(&mut servers, |server| {
-            let remote = Remote::read(server, "name", &["url"])?;
-            let mut toolsets = Vec::new();
-            for tool in root.items_at(&["tools"])?.into_iter().flatten() {
-                if tool.string_at(&["mcp_server_name"])?.as_ref() == Some(&remote.label) {
-                    toolsets.push(tool);
-                }
-            }
-            if let [toolset] = toolsets.as_mut_slice()
-                && toolset.at(&["default_config", "enabled"])?.is_some_and(|enabled| enabled.json() == "false")
-            {
-                let configs = toolset.at(&["configs"])?.map(Node::members).transpose()?.flatten();
-                let Some(configs) = configs.filter(|configs| !configs.is_empty()) else { return Ok(true) };
-                retain(configs, |(name, config)| {
-                    let off = config.at(&["enabled"])?.is_some_and(|enabled| enabled.json() == "false");
-                    Ok(off || self.ask(remote.tool(Some(name.to_string())))?)
-                })?;
-                return Ok(self.note_server(remote, !configs.is_empty()));
-            }
-            self.server(server, "name", &["url"], &[&["tool_configuration", "allowed_tools"]])
-        })?;
-        match servers.is_empty() && !self.removed_servers.is_empty() {
-            true => drop(root.remove("mcp_servers")?),
-            false => root.set("mcp_servers", servers)?,
-        }
-        Ok(())
-    }
-
     /// A remote MCP server, whose tools may be listed by name at one of `lists`.
     pub fn server(&mut self, server: &mut Node, label: &str, url: &[&str], lists: &[&[&str]]) -> Result<bool> {
         let remote = Remote::read(server, label, url)?;
@@ -74,20 +43,21 @@ impl Sieve<'_> {
         Ok(!names.is_empty())
     }
 
-    fn note_server(&mut self, remote: Remote, stays: bool) -> bool {
+    pub fn note_server(&mut self, remote: Remote, stays: bool) -> bool {
         self.removed_servers.extend((!stays).then_some(remote.label));
         stays
     }
 }
 
-struct Remote {
-    label: String,
+#[derive(Clone)]
+pub struct Remote {
+    pub label: String,
     url: Option<String>,
     declaration: Value,
 }
 
 impl Remote {
-    fn read(server: &mut Node, label: &str, url: &[&str]) -> Result<Self> {
+    pub fn read(server: &mut Node, label: &str, url: &[&str]) -> Result<Self> {
         let (label, url) = (server.string_at(&[label])?.unwrap_or_default(), server.string_at(url)?);
         // Each listed tool gets a copy, so the lists stay out. A query string often holds a key.
         let bare_url = url.as_deref().and_then(|url| url.split(['?', '#']).next()).filter(|url| !url.contains('@'));
@@ -98,7 +68,7 @@ impl Remote {
         Ok(Self { label, url, declaration })
     }
 
-    fn tool(&self, tool: Option<String>) -> HostedTool {
+    pub fn tool(&self, tool: Option<String>) -> HostedTool {
         let kind = HostedKind::RemoteMcp { label: self.label.clone(), url: self.url.clone(), tool };
         HostedTool { kind, declaration: self.declaration.clone() }
     }

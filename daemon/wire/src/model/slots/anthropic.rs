@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::layout::{self, Context, Event, Held, Layout, Role};
-use crate::model::call::{Found, Node, Path};
+use crate::model::call::{self, Found, Node, Path};
 use crate::model::framing::Message;
 use crate::model::{Result, unreadable, words};
 
@@ -21,6 +21,7 @@ impl Layout for Anthropic {
     const PRELOADED: Option<Path> = Some(&["message", "content"]);
     const FINISH: (&[Path], &str, &str) =
         (&[&["stop_reason"], &["delta", "stop_reason"], &["message", "stop_reason"]], "tool_use", "end_turn");
+    const BY_POSITION: bool = true;
 
     fn classify(&self, message: &mut Message) -> Result<Event> {
         let kind =
@@ -40,10 +41,19 @@ impl Layout for Anthropic {
             }
             "message_start" => Role::Begin,
             "content_block_stop" => Role::Stop,
-            "message_delta" | "message_stop" => Role::End,
+            "message_delta" => Role::Finish,
+            "message_stop" => Role::End,
             _ => Role::Other,
         };
         Event::new(role, body, Self::INDEX)
+    }
+
+    fn observe(&self, context: &mut Context, role: Role, message: &mut Message) -> Result<()> {
+        if message.is_document || role == Role::Begin {
+            let path: Path = if message.is_document { &["id"] } else { &["message", "id"] };
+            context.id = call::text(&mut message.body, path)?;
+        }
+        Ok(())
     }
 
     fn call(&self, block: &mut Node) -> Result<Option<Found>> {
@@ -72,6 +82,14 @@ impl Layout for Anthropic {
             json!({"type": "content_block_stop", "index": held.index}),
         ];
         Ok(events.map(|event| layout::named("type", event)).into())
+    }
+
+    /// A thread keeps the call.
+    fn refusal(&self, block: &mut Node, text: &str) -> Result<Option<(String, Value)>> {
+        let result = |id: String| {
+            (id.clone(), json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": true}))
+        };
+        Ok(call::text(block, &["id"])?.map(result))
     }
 
     fn keep_alive(&self, _: &Context) -> Option<Message> {

@@ -26,11 +26,11 @@ impl Layout for Interactions {
         let role = match kind.as_str() {
             "step.start" => Role::Start,
             _ if body.string_at(&["delta", "type"])?.as_deref() == Some("arguments_delta") => {
-                return Event::fragment(Role::Fragment, body, Self::INDEX, &["delta", "arguments"]);
+                return Event::fragment(Role::SharedFragment, body, Self::INDEX, &["delta", "arguments"]);
             }
             "step.stop" => Role::Stop,
             "interaction.completed" => Role::End,
-            _ if body.string_at(&["status"])?.as_deref() == Some("requires_action") => Role::End,
+            _ if body.string_at(&["status"])?.as_deref() == Some("requires_action") => Role::Finish,
             _ => Role::Other,
         };
         Event::new(role, body, Self::INDEX)

@@ -1,9 +1,13 @@
 //! What a slotted API has to say about itself.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use serde_json::{Map, Value};
 
 use crate::model::call::{self, Found, Node, Path};
 use crate::model::framing::Message;
+use crate::model::judge::{Review, Tally};
+use crate::model::pieces::{Joined, Piece};
 use crate::model::{Result, unreadable};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,9 +19,15 @@ pub enum Role {
     Fragment,
     /// A piece of arguments, in a form that the vendor's own tools use too.
     SharedFragment,
-    /// All of a call's arguments, after the pieces.
+    /// A piece that has the call's name and id too, where no event starts or stops a call.
+    NamedFragment,
+    /// Follows a call's pieces, and may have them all.
     Summary,
+    /// Has a call, or something of one, once more.
+    Repeat,
     Stop,
+    /// Says why the model stopped. Clients still take pieces after it.
+    Finish,
     /// Ends a turn, and with it every slot.
     End,
     Other,
@@ -27,24 +37,49 @@ pub enum Role {
 pub struct Event {
     pub role: Role,
     pub index: Option<u64>,
-    /// The id of the item that it belongs to.
-    pub item: Option<String>,
+    pub ids: Ids,
     /// A fragment's text.
-    pub text: String,
+    pub text: Piece,
 }
 
 impl Event {
     pub fn new(role: Role, body: &mut Node, index_key: &str) -> Result<Self> {
         // Other sites' events have an `index` too, of any kind.
         let index = match role {
-            Role::Other | Role::Begin | Role::End => call::index(body, index_key).unwrap_or_default(),
-            _ => call::index(body, index_key)?,
+            Role::Other | Role::Begin | Role::Finish | Role::End => call::number(body, index_key).unwrap_or_default(),
+            _ => call::number(body, index_key)?,
         };
-        Ok(Self { role, index, item: None, text: String::new() })
+        let index = index.and_then(|index| u64::try_from(index).ok());
+        Ok(Self { role, index, ids: Ids::default(), text: Piece::default() })
     }
 
     pub fn fragment(role: Role, body: &mut Node, index_key: &str, text_at: Path) -> Result<Self> {
-        Ok(Self { text: body.string_at(text_at)?.unwrap_or_default(), ..Self::new(role, body, index_key)? })
+        Ok(Self { text: Piece::at(body, text_at)?, ..Self::new(role, body, index_key)? })
+    }
+}
+
+/// Digests of the ids that an event gives its item: servers mix up the item's and the call's.
+#[derive(Clone, Copy, Default)]
+pub struct Ids([Option<u64>; 2]);
+
+impl Ids {
+    /// The first two that `body` has.
+    pub fn at(body: &mut Node, paths: &[Path]) -> Result<Self> {
+        let mut ids = Self::default();
+        for path in paths {
+            if let (Some(id), Some(free)) = (call::text(body, path)?, ids.0.iter_mut().find(|id| id.is_none())) {
+                *free = Some(BuildHasherDefault::<DefaultHasher>::new().hash_one(id));
+            }
+        }
+        Ok(ids)
+    }
+
+    pub fn meet(self, other: Self) -> bool {
+        self.0.iter().any(|id| id.is_some() && other.0.contains(id))
+    }
+
+    pub fn differ(self, other: Self) -> bool {
+        self.0[0].is_some() && other.0[0].is_some() && !self.meet(other)
     }
 }
 
@@ -53,8 +88,7 @@ impl Event {
 pub struct Held {
     pub index: Option<u64>,
     pub start: Option<Message>,
-    /// The fragments, joined.
-    pub arguments: String,
+    pub arguments: Joined,
     /// The first fragment, and whatever else came between the start and the stop.
     pub between: Vec<Message>,
     pub stop: Option<Message>,
@@ -66,6 +100,8 @@ pub struct Context {
     /// The id that a later request names to continue from this turn.
     pub id: Option<String>,
     pub conversation: Option<String>,
+    /// How many blocks that are no calls have begun, where those are counted apart.
+    pub texts: u64,
     /// Whether a call is being held.
     pub holding: bool,
     /// Fields for a keep-alive.
@@ -87,6 +123,12 @@ pub trait Layout: Send + Sync {
     const PRELOADED: Option<Path> = None;
     /// Where a turn's last events say that the client has calls to make, the word for it, and the word for no calls.
     const FINISH: (&[Path], &str, &str) = (&[], "", "");
+    /// Whether the SDKs read an index as a place in the list of the slots that have started.
+    const BY_POSITION: bool = false;
+    /// Whether a stop has the whole call, which clients take in place of the pieces.
+    const RESTATES: bool = false;
+    /// Whether calls have a numbering of their own, so that a notice cannot take a call's slot.
+    const COUNTS_CALLS_APART: bool = false;
 
     fn classify(&self, message: &mut Message) -> Result<Event>;
 
@@ -103,18 +145,47 @@ pub trait Layout: Send + Sync {
     /// The call in an item, if the client would execute it.
     fn call(&self, item: &mut Node) -> Result<Option<Found>>;
 
+    /// Whether an event's item is a call, if it has an item.
+    fn holds_call(&self, event: &mut Node) -> Result<Option<bool>> {
+        event.at(Self::ITEM)?.map(|item| Ok(self.call(item)?.is_some())).transpose()
+    }
+
+    /// Whether no piece that follows a slot's stop could be a part of its call.
+    fn is_final(&self, held: &mut Held) -> Result<bool> {
+        Ok(held.arguments.is_closed())
+    }
+
+    /// Whether one of a turn's last events says that the model got to the end of its calls.
+    fn is_complete(&self, message: &mut Message) -> Result<bool> {
+        let (paths, with_calls, without) = Self::FINISH;
+        paths.iter().try_fold(false, |complete, path| {
+            Ok(complete
+                || message.body.string_at(path)?.is_some_and(|reason| reason == with_calls || reason == without))
+        })
+    }
+
+    /// Rules on whole calls that lie where [`Self::LISTS`] and [`Self::SINGLES`] cannot say.
+    fn sift(&self, _review: &mut Review, _body: &mut Node) -> Result<Tally> {
+        Ok(Tally::default())
+    }
+
     /// The whole item of a held slot.
     fn assemble(&self, held: &mut Held) -> Result<Node> {
         let mut item = self.item_of(held.start.as_mut())?.unwrap_or_else(|| Value::Null.into());
-        if let Some((key, parent)) = Self::ARGUMENTS.split_last().filter(|_| !held.arguments.is_empty()) {
-            item.at(parent)?.map(|parent| parent.set(key, held.arguments.as_str())).transpose()?;
+        if let Some((key, parent)) = Self::ARGUMENTS.split_last().filter(|_| !held.arguments.is_blank()) {
+            item.at(parent)?.map(|parent| parent.set(key, held.arguments.text())).transpose()?;
         }
         Ok(item)
     }
 
     /// Sends a slot whose item was allowed: the start, all the arguments in one delta, the stop.
     fn send_call(&self, held: Held, mut item: Node, out: &mut Vec<Message>) -> Result<()> {
-        let Held { index, mut start, stop, .. } = held;
+        let Held { index, mut start, mut stop, .. } = held;
+        if let Some(stop) = &mut stop
+            && let Some(copy) = stop.body.at(Self::ITEM)?
+        {
+            (*copy, stop.edited) = (item.clone(), true);
+        }
         let streamed = item.string_at(Self::ARGUMENTS)?;
         if streamed.is_some() {
             self.open(&mut item)?;
@@ -146,6 +217,16 @@ pub trait Layout: Send + Sync {
     /// A removed call's id, and the input item that answers it, if the vendor stores turns.
     fn refusal(&self, _removed: &mut Node, _text: &str) -> Result<Option<(String, Value)>> {
         Ok(None)
+    }
+
+    /// The id that is made up for a removed call's notice, if a client may send it back.
+    fn notice_id(&self, _removed: &mut Node) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Whether the turn does not end until the client has answered this call.
+    fn awaits_output(&self, _removed: &mut Node) -> Result<bool> {
+        Ok(false)
     }
 
     fn keep_alive(&self, context: &Context) -> Option<Message>;

@@ -1,26 +1,37 @@
 //! The APIs that stream an answer as numbered slots, each with a start, some deltas and a stop.
 //!
-//! A call's slot is held until it stops. Slots that start meanwhile wait behind it, because clients need them in
-//! order. A notice takes a removed call's slot; without one, later slots are renumbered.
+//! A call's slot is held until it stops and its arguments are closed, or else until the turn ends: clients take pieces
+//! that come after the stop. Slots that start meanwhile wait behind it, because clients need them in order.
+//! A notice takes a removed call's slot; without one, later slots are renumbered.
 
 mod anthropic;
+mod cohere;
 mod converse;
 mod interactions;
 pub mod layout;
+mod mistral;
+mod positions;
+mod queue;
 mod responses;
+mod sender;
 mod turn;
+mod vercel;
+mod whole;
 
 use std::collections::BTreeMap;
 
 pub use self::anthropic::Anthropic;
+pub use self::cohere::Cohere;
 pub use self::converse::Converse;
 pub use self::interactions::Interactions;
 use self::layout::Layout;
-pub use self::responses::Responses;
+pub use self::mistral::Mistral;
+pub use self::responses::{NOTICE_ID, Responses};
 use self::turn::Turn;
+pub use self::vercel::Vercel;
 use super::framing::Message;
 use super::judge::Judge;
-use super::{Dialect, Owed, Result, check_open};
+use super::{Debts, Dialect, Ending, Result, check_open};
 
 pub struct Slots<L> {
     layout: L,
@@ -29,12 +40,12 @@ pub struct Slots<L> {
     turns: BTreeMap<String, Turn>,
     /// The lane of the message that was accepted last.
     lane: String,
-    owed: Vec<Owed>,
+    debts: Debts,
 }
 
 impl<L: Layout> Slots<L> {
     pub fn new(layout: L, socket: bool) -> Self {
-        Self { layout, socket, turns: BTreeMap::new(), lane: String::new(), owed: Vec::new() }
+        Self { layout, socket, turns: BTreeMap::new(), lane: String::new(), debts: Debts::default() }
     }
 }
 
@@ -52,17 +63,32 @@ impl<L: Layout> Dialect for Slots<L> {
             }
             check_open(self.turns.len())?;
         }
-        self.turns.entry(self.lane.clone()).or_default().accept(&self.layout, event, message)
+        self.turns.entry(self.lane.clone()).or_insert_with(|| Turn::new(self.socket)).accept(
+            &self.layout,
+            event,
+            message,
+        )
     }
 
     fn release(&mut self, judge: &mut Judge, out: &mut Vec<Message>) -> Result<()> {
         let Some(turn) = self.turns.get_mut(&self.lane) else { return Ok(()) };
         turn.release(&self.layout, judge, out)?;
-        turn.take_owed(&mut self.owed);
+        turn.take_debts(&mut self.debts);
+        if !self.socket {
+            self.debts.awaited.clear();
+        }
         if self.socket && turn.is_over() {
             self.turns.remove(&self.lane);
         }
         Ok(())
+    }
+
+    fn close(&mut self, _: Ending) -> Result<()> {
+        self.turns.get_mut(&self.lane).map_or(Ok(()), Turn::close)
+    }
+
+    fn hand_over(&mut self) {
+        self.turns.values_mut().for_each(Turn::hand_over);
     }
 
     fn is_idle(&self) -> bool {
@@ -78,8 +104,8 @@ impl<L: Layout> Dialect for Slots<L> {
         self.layout.keep_alive(turn.context())
     }
 
-    fn take_owed(&mut self) -> Vec<Owed> {
-        std::mem::take(&mut self.owed)
+    fn debts(&mut self) -> Option<&mut Debts> {
+        Some(&mut self.debts)
     }
 }
 

@@ -6,7 +6,11 @@ use crate::model::Result;
 use crate::model::call::{self, CUT_SHORT, Found, Node};
 
 /// Calls that only the vendor makes.
-const HOSTED: [&str; 6] = ["web_search", "file_search", "code_interpreter", "image_generation", "clock", "mcp"];
+const HOSTED: [&str; 7] =
+    ["web_search", "file_search", "code_interpreter", "image_generation", "clock", "mcp", "multi_agent"];
+
+/// How the id of a notice starts.
+pub const NOTICE_ID: &str = "msg_toolgate";
 
 /// A computer call can be answered only with a screenshot. This one is a single pixel.
 const BLANK_SCREEN: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg==";
@@ -66,13 +70,23 @@ pub fn streamed_key(item: &mut Node) -> Result<Option<&'static str>> {
     })
 }
 
-/// The message in a removed call's place. Its id follows from the call's, so it is the same wherever that appears.
-pub fn notice(removed: &mut Node, text: &str, realtime: bool) -> Result<Value> {
+/// The same, if it is empty or missing.
+pub fn unfilled_key(item: &mut Node) -> Result<Option<&'static str>> {
+    let Some(key) = streamed_key(item)? else { return Ok(None) };
+    Ok((!call::has_text(item, &[key])?).then_some(key))
+}
+
+/// It follows from the call's id, so it is the same wherever the call appears.
+pub fn notice_id(removed: &mut Node) -> Result<String> {
     let call_id = call_id(removed)?.unwrap_or_default();
-    let suffix: String = call_id.chars().filter(char::is_ascii_alphanumeric).take(48).collect();
-    let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
-    let id = format!("msg_toolgate{suffix}");
+    Ok(NOTICE_ID.chars().chain(call_id.chars().filter(char::is_ascii_alphanumeric).take(48)).collect())
+}
+
+/// The message in a removed call's place.
+pub fn notice(removed: &mut Node, text: &str, realtime: bool) -> Result<Value> {
+    let (id, content) = (notice_id(removed)?, json!([{"type": "output_text", "text": text, "annotations": []}]));
     let mut item = json!({"id": id, "type": "message", "status": "completed", "role": "assistant", "content": content});
+    call::copy(removed, &["agent"])?.into_iter().for_each(|(key, agent)| item[key] = agent);
     if realtime {
         // The server has an item under the call's own id, and later items point back to it.
         item["id"] = call::text(removed, &["id"])?.unwrap_or(id).into();
@@ -94,6 +108,7 @@ pub fn refusal(removed: &mut Node, text: &str) -> Result<Option<(String, Value)>
         "shell_call" => {
             json!({"output": [{"stdout": "", "stderr": text, "outcome": {"type": "exit", "exit_code": 1}}]})
         }
+        "video_read_call" => json!({"execution": "client", "status": "completed", "output": text}),
         "apply_patch_call" => json!({"status": "failed", "output": text}),
         "computer_call" => json!({"output": {"type": "computer_screenshot", "image_url": BLANK_SCREEN}}),
         _ => json!({"output": text}),

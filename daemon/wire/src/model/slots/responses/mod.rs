@@ -5,7 +5,8 @@ mod items;
 
 use serde_json::{Value, json};
 
-use super::layout::{self, Context, Event, Held, Layout, Role};
+pub use self::items::NOTICE_ID;
+use super::layout::{self, Context, Event, Held, Ids, Layout, Role};
 use crate::model::Result;
 use crate::model::call::{self, Found, Node, Path};
 use crate::model::framing::Message;
@@ -22,6 +23,7 @@ impl Layout for Responses {
     const ARGUMENTS: Path = &["arguments"];
     const LISTS: &[Path] = &[&["output"], &["response", "output"], &["data"]];
     const SINGLES: &[Path] = &[Self::ITEM, &[]];
+    const RESTATES: bool = true;
 
     fn classify(&self, message: &mut Message) -> Result<Event> {
         let kind = layout::kind(message, "type", |name| name.starts_with("response."))?;
@@ -32,17 +34,18 @@ impl Layout for Responses {
             "output_item.done" => Role::Stop,
             "function_call_arguments.delta" | "custom_tool_call_input.delta" => Role::Fragment,
             // With a name it is a whole call, which is judged if no slot is open for it.
-            "function_call_arguments.done" if body.at(&["name"])?.is_some() => Role::Other,
+            "function_call_arguments.done" if body.at(&["name"])?.is_some() => Role::Repeat,
             "function_call_arguments.done" | "custom_tool_call_input.done" => Role::Summary,
             "completed" | "incomplete" | "failed" | "done" => Role::End,
             kind if kind.starts_with("shell_call_command.") => Role::SharedFragment,
+            kind if kind.contains("_call") || body.at(Self::ITEM)?.is_some() => Role::Repeat,
             _ => Role::Other,
         };
         let mut event = match role {
             Role::Fragment => Event::fragment(role, body, Self::INDEX, &["delta"])?,
             _ => Event::new(role, body, Self::INDEX)?,
         };
-        event.item = call::text(body, &["item_id"])?.or(call::text(body, &["item", "id"])?);
+        event.ids = Ids::at(body, &[&["item_id"], &["item", "id"], &["item", "call_id"], &["call_id"]])?;
         Ok(event)
     }
 
@@ -74,18 +77,40 @@ impl Layout for Responses {
         items::call(item)
     }
 
-    fn assemble(&self, held: &mut Held) -> Result<Node> {
-        if let Some(item) = self.item_of(held.stop.as_mut())? {
-            return Ok(item);
+    fn holds_call(&self, event: &mut Node) -> Result<Option<bool>> {
+        match event.at(Self::ITEM)? {
+            Some(item) => Ok(Some(items::call(item)?.is_some())),
+            None => Ok(items::call(event)?.map(|_| true)),
         }
-        let mut item = self.item_of(held.start.as_mut())?.unwrap_or_else(|| Value::Null.into());
-        if let Some(key) = items::streamed_key(&mut item)? {
-            if !held.arguments.is_empty() {
-                item.set(key, held.arguments.as_str())?;
-            }
-            for message in &mut held.between {
-                message.body.at(&[key])?.map(|whole| item.set(key, whole.clone())).transpose()?;
-            }
+    }
+
+    fn is_final(&self, held: &mut Held) -> Result<bool> {
+        let item = held.stop.as_mut().map(|stop| stop.body.at(Self::ITEM)).transpose()?.flatten();
+        Ok(held.arguments.is_closed() || item.map_or(Ok(None), items::unfilled_key)?.is_none())
+    }
+
+    fn is_complete(&self, message: &mut Message) -> Result<bool> {
+        let status = message.body.string_at(&["response", "status"])?;
+        let kind = message.body.string_at(&["type"])?;
+        Ok(status.map_or(kind.as_deref() == Some("response.completed"), |status| status == "completed"))
+    }
+
+    /// Some servers leave the arguments out of the stop, and have them only in an earlier event.
+    fn assemble(&self, held: &mut Held) -> Result<Node> {
+        let (start, stop) = (self.item_of(held.start.as_mut())?, self.item_of(held.stop.as_mut())?);
+        let is_stopped = stop.is_some();
+        let mut item = stop.or_else(|| start.clone()).unwrap_or_else(|| Value::Null.into());
+        let key = if is_stopped { items::unfilled_key(&mut item)? } else { items::streamed_key(&mut item)? };
+        let Some(key) = key else { return Ok(item) };
+        let opening = start.map_or(Ok(None), |mut start| start.string_at(&[key]))?.unwrap_or_default();
+        let pieces = held.arguments.text();
+        let arguments =
+            if key == "arguments" && held.arguments.is_json() { pieces.to_owned() } else { opening + pieces };
+        if !arguments.is_empty() {
+            item.set(key, arguments.as_str())?;
+        }
+        for message in &mut held.between {
+            call::text(&mut message.body, &[key])?.map(|whole| item.set(key, whole.as_str())).transpose()?;
         }
         Ok(item)
     }
@@ -165,6 +190,15 @@ impl Layout for Responses {
 
     fn refusal(&self, removed: &mut Node, text: &str) -> Result<Option<(String, Value)>> {
         if self.realtime { Ok(None) } else { items::refusal(removed, text) }
+    }
+
+    fn notice_id(&self, removed: &mut Node) -> Result<Option<String>> {
+        items::notice_id(removed).map(Some)
+    }
+
+    /// A response with several agents takes outputs as it runs.
+    fn awaits_output(&self, removed: &mut Node) -> Result<bool> {
+        Ok(removed.at(&["agent"])?.is_some())
     }
 
     /// Not `response.in_progress`: Node's SDK would replace the output that it has gathered with that event's.
