@@ -4,9 +4,13 @@
 mod cases;
 mod client;
 mod evasions;
+mod history;
 mod join;
+mod other_vendors;
 mod properties;
 mod requests;
+mod sloppy;
+mod taking_over;
 mod vendor;
 
 use serde_json::Value;

@@ -114,3 +114,81 @@ fn an_owed_output_goes_first_and_never_twice() {
     let step = json!({"type": "user_input", "content": [{"type": "text", "text": "hi"}]});
     assert_eq!(pay(Api::Interactions, json!("hi")), Some(json!([output, step])));
 }
+
+#[test]
+fn an_anthropic_tool_goes_from_every_place_that_offers_it() {
+    let request = |names: &[&str], hosted: &[Value]| {
+        let tools = Value::from_iter(names.iter().map(|name| json!({"name": name})));
+        let references =
+            names.iter().map(|name| json!({"type": "mcp_tool_reference", "server_name": "git", "name": name}));
+        let changes =
+            references.chain(hosted.iter().cloned()).map(|tool| json!({"type": "tool_addition", "tool": tool}));
+        json!({
+            "mcp_servers": [{"name": "git"}],
+            "tools": [{"type": "mcp_toolset", "mcp_server_name": "git", "tools": tools}, {"type": "wait_20261101"}],
+            "messages": [{"content": [
+                {"type": "mcp_tool_listing", "mcp_server_name": "git", "tools": tools},
+                {"type": "compaction", "tool_changes": Value::from_iter(changes)},
+            ]}],
+        })
+    };
+    let search = [
+        json!({"type": "tool_definition", "definition": {"type": "web_search_20250305", "name": "web_search"}}),
+        json!({"type": "tool_reference", "name": "web_search"}),
+    ];
+    let (names, body) = sift(Api::Anthropic, request(&["wipe", "read"], &search));
+    assert_eq!(names, ["git:wipe", "git:read", "web_search"]);
+    assert_eq!(body, request(&["read"], &[]));
+}
+
+#[test]
+fn gateways_lose_their_search_too() {
+    let (pdf, off) = (json!({"id": "file-parser"}), json!({"id": "web", "enabled": false}));
+    let provider = |id: &str| json!({"type": "provider", "id": id, "name": "mine", "args": {}});
+    for (api, body, left) in [
+        (Api::Chat, json!({"plugins": [{"id": "web"}, pdf, off]}), json!({"plugins": [pdf, off]})),
+        (Api::Responses, json!({"plugins": [{"id": "web"}]}), json!({})),
+        (
+            Api::Chat,
+            json!({"model": "a/b:free:online", "models": ["c:online"]}),
+            json!({"model": "a/b:free", "models": ["c"]}),
+        ),
+        (
+            Api::Mistral,
+            json!({"tools": [{"type": "web_search_premium"}, {"type": "connector", "connector_id": "wiper"}]}),
+            json!({}),
+        ),
+        (
+            Api::Vercel,
+            json!({"tools": [provider("gateway.exa_search"), provider("anthropic.bash_20250124")], "toolChoice": {"type": "tool", "toolName": "mine"}}),
+            json!({"tools": [provider("anthropic.bash_20250124")]}),
+        ),
+    ] {
+        assert_eq!(sift(api, body).1, left, "{api:?}");
+    }
+}
+
+#[test]
+fn tools_stay_usable_without_the_hosted_tool_that_led_to_them() {
+    let without_hosted = |api, body: Value| {
+        let body = body.to_string();
+        let request = ModelRequest::read(api, body.as_bytes()).unwrap();
+        serde_json::from_slice::<Value>(&request.rewrite(&[], &[]).unwrap()).unwrap()
+    };
+    let schema = json!({"properties": {"defer_loading": {}}});
+    let tool = json!({"name": "a", "input_schema": schema, "defer_loading": true, "allowed_callers": ["code_execution_20260120"]});
+    let hosted = [json!({"type": "tool_search_tool_bm25_20251119"}), json!({"type": "code_execution_20260120"})];
+    assert_eq!(
+        without_hosted(Api::Anthropic, json!({"tools": [hosted[0], hosted[1], tool]})),
+        json!({"tools": [{"name": "a", "input_schema": schema, "allowed_callers": ["direct"]}]})
+    );
+    assert_eq!(without_hosted(Api::Anthropic, json!({"tools": [hosted[1], tool]}))["tools"][0]["defer_loading"], true);
+
+    let group = |tool: Value| json!({"type": "namespace", "tools": [tool]});
+    let function = json!({"type": "function", "defer_loading": true, "allowed_callers": ["programmatic", "direct"]});
+    let tools = json!([{"type": "tool_search"}, {"type": "programmatic_tool_calling"}, group(function)]);
+    assert_eq!(
+        without_hosted(Api::Responses, json!({"tools": tools, "multi_agent": {"enabled": true}})),
+        json!({"tools": [group(json!({"type": "function", "allowed_callers": ["direct"]}))]})
+    );
+}

@@ -109,12 +109,13 @@ impl Sieve<'_> {
             })
     }
 
-    /// Whether a mention of a server's tool stays. One that `offers` the tool is judged.
+    /// Whether a mention of a server's tool stays. One that `offers` the tool has it judged, once.
     fn named_tool(&mut self, server: &str, name: Option<String>, offers: bool) -> Result<bool> {
-        let is_it = |removed: &HostedKind| matches!(removed, HostedKind::RemoteMcp { label, tool, .. } if label == server && *tool == name);
+        let is_it = |kind: &HostedKind| matches!(kind, HostedKind::RemoteMcp { label, tool, .. } if label == server && *tool == name);
         if self.removed.iter().any(is_it) {
             return Ok(false);
         }
+        let offers = offers && !self.kept.iter().any(is_it);
         let tool = self.servers.iter().find(|remote| offers && remote.label == server).map(|remote| remote.tool(name));
         tool.map_or(Ok(true), |tool| self.ask(tool))
     }

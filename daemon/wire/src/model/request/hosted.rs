@@ -18,8 +18,7 @@ pub struct Sieve<'k> {
     pub removed: Vec<HostedKind>,
     /// The names that the request gave to removed tools.
     pub removed_names: Vec<String>,
-    /// The rules' names of the hosted tools that stay.
-    pub kept: Vec<String>,
+    pub kept: Vec<HostedKind>,
     /// The servers that an Anthropic request declares.
     pub servers: Vec<Remote>,
     /// The remote servers that have no tool left.
@@ -181,7 +180,7 @@ impl<'k> Sieve<'k> {
             "shell" if in_container => self.tool(kind, tool),
             kind if CLIENT_TOOLS.contains(&kind) => Ok(true),
             "tool_search" | "video_read" if tool.string_at(&["execution"])?.as_deref() == Some("client") => {
-                self.kept.push(canonical(kind));
+                self.kept.push(HostedKind::Tool { name: canonical(kind), declared: kind.to_owned() });
                 Ok(true)
             }
             _ => self.tool(kind, tool),
@@ -217,10 +216,7 @@ impl<'k> Sieve<'k> {
         self.seen += 1;
         let kind = tool.kind.clone();
         let stays = (self.keep)(tool);
-        match kind {
-            HostedKind::Tool { name, .. } if stays => self.kept.push(name),
-            kind => self.removed.extend((!stays).then_some(kind)),
-        }
+        if stays { &mut self.kept } else { &mut self.removed }.push(kind);
         Ok(stays)
     }
 }

@@ -83,8 +83,8 @@ impl Sieve<'_> {
     }
 
     fn is_gone(&self, tool: &str) -> bool {
-        self.removed.iter().any(|removed| matches!(removed, HostedKind::Tool { name, .. } if name == tool))
-            && !self.kept.iter().any(|name| name == tool)
+        let is_it = |kind: &HostedKind| matches!(kind, HostedKind::Tool { name, .. } if name == tool);
+        self.removed.iter().any(is_it) && !self.kept.iter().any(is_it)
     }
 
     /// Offers directly the tools that were to be found by a search, or called from code, which is gone.

@@ -128,9 +128,11 @@ impl<'a> ModelRequest<'a> {
             return None;
         }
         let mut body = self.body.clone()?;
-        let mut keep = keep.iter();
+        // What goes takes its parts along, so this pass may skip some of the tools that `read` listed.
+        let mut verdicts = self.hosted.iter().zip(keep);
+        let mut stays = |tool| verdicts.find(|(listed, _)| **listed == tool).is_some_and(|(_, keep)| *keep);
         // `read` has been over the same declarations. Should this pass fail, the vendor gets none of them.
-        if !keeps_all && Sieve::new(self.api, &mut |_| keep.next() == Some(&true)).request(&mut body).is_err() {
+        if !keeps_all && Sieve::new(self.api, &mut stays).request(&mut body).is_err() {
             return Some(b"{}".to_vec());
         }
         let mut mended = body.clone();
