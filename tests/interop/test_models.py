@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
+import httpx
 import openai
 import pytest
 from botocore.exceptions import ClientError
@@ -96,7 +97,8 @@ class TestWhileACallIsHeld:
 # The others send a call whole, or in base64.
 @pytest.mark.parametrize(
     "sdk",
-    ["chat", "responses", "anthropic", "interactions", "converse", "node-chat", "node-responses", "node-anthropic"],
+    ["chat", "responses", "anthropic", "interactions", "converse", "node-chat", "node-responses", "node-anthropic"]
+    + ["cohere", "mistral", "node-vercel"],
 )
 def test_a_stream_that_is_cut_inside_a_call_raises(behind_gate, model, sdk):
     behind_gate.deny("wipe")
@@ -104,6 +106,34 @@ def test_a_stream_that_is_cut_inside_a_call_raises(behind_gate, model, sdk):
     model.stop_at = b"@"
     with pytest.raises(Exception, match="in the middle of a tool call"):
         sdks.STREAMING[f"{sdk}-stream"](model.url)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/v1/chat/completions",
+        "/backend-api/codex/responses",
+        "/v1/messages",
+        "/v1beta/models/m:streamGenerateContent",
+        "/v1beta/interactions",
+        "/model/m/converse-stream",
+        "/api/chat",
+        "/v2/chat",
+        "/v1/conversations",
+        "/v3/ai/language-model",
+    ],
+)
+def test_a_stream_with_no_content_type_flows_and_is_filtered(behind_gate, model, path):
+    behind_gate.deny("wipe")
+    model.say(Answer("See.", [Call("wipe", {"a": "@@"})]))
+    model.labels_streams, model.stop_at, model.resume = False, b"wipe", threading.Event()
+    body = b""
+    with httpx.stream("POST", model.url + path, json={"stream": True}, timeout=60) as answer:
+        for piece in answer.iter_bytes():
+            body += piece
+            if b"See." in body:
+                model.resume.set()
+    assert "content-type" not in answer.headers and b"test-rule" in body and b"@@" not in body
 
 
 def test_one_rule_stops_an_agents_spelling_of_an_mcp_tool(behind_gate, model):

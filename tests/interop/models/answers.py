@@ -211,3 +211,66 @@ def ollama_events(answer: Answer) -> Iterator[Json]:
     for part in [Answer(answer.text, []), *(Answer("", [call]) for call in answer.calls)]:
         yield {"model": "m", "message": ollama(part)["message"], "done": False}
     yield ollama(Answer("", []))
+
+
+def cohere(answer: Answer) -> Json:
+    message = chat(answer)["choices"][0]["message"]
+    message["content"] = [{"type": "text", "text": answer.text}] if answer.text else None
+    return {"id": answer.id, "message": message, "finish_reason": "TOOL_CALL" if answer.calls else "COMPLETE"}
+
+
+def cohere_events(answer: Answer) -> Iterator[Json]:
+    def event(kind: str, index: int, **message: Any) -> Json:
+        return {"type": kind, "index": index} | ({"delta": {"message": message}} if message else {})
+
+    whole = cohere(answer)
+    yield {"type": "message-start", "id": answer.id, "delta": {"message": {"role": "assistant", "tool_calls": []}}}
+    if answer.text:
+        yield event("content-start", 0, content={"type": "text", "text": ""})
+        yield from (event("content-delta", 0, content={"text": piece}) for piece in pieces(answer.text))
+        yield event("content-end", 0)
+    for index, call in enumerate(whole["message"].get("tool_calls", [])):
+        yield event("tool-call-start", index, tool_calls=call | {"function": call["function"] | {"arguments": ""}})
+        for piece in pieces(call["function"]["arguments"]):
+            yield event("tool-call-delta", index, tool_calls={"function": {"arguments": piece}})
+        yield event("tool-call-end", index)
+    yield {"type": "message-end", "delta": {"finish_reason": whole["finish_reason"]}}
+
+
+def mistral(answer: Answer) -> Json:
+    outputs: list[Json] = [{"type": "message.output", "id": "msg_1", "content": answer.text}] * bool(answer.text)
+    for id, call in answer.numbered():
+        labels = {"type": "function.call", "id": f"fc_{id}", "tool_call_id": id, "name": call.name}
+        outputs.append(labels | {"arguments": json.dumps(call.arguments)})
+    return {"conversation_id": "conv_1", "outputs": outputs, "usage": {"total_tokens": 2}}
+
+
+def mistral_events(answer: Answer) -> Iterator[Json]:
+    whole = mistral(answer)
+    yield {"type": "conversation.response.started", "conversation_id": whole["conversation_id"]}
+    for index, entry in enumerate(whole["outputs"]):
+        key, labels = "content" if "content" in entry else "arguments", {"type": f"{entry['type']}.delta"}
+        yield from (entry | labels | {"output_index": index, key: piece} for piece in pieces(entry[key]))
+    yield {"type": "conversation.response.done", "usage": whole["usage"]}
+
+
+def vercel(answer: Answer) -> Json:
+    content: list[Json] = [{"type": "text", "text": answer.text}] * bool(answer.text)
+    for id, call in answer.numbered():
+        content.append(
+            {"type": "tool-call", "toolCallId": id, "toolName": call.name, "input": json.dumps(call.arguments)}
+        )
+    return {"content": content, "finishReason": {"unified": "tool-calls" if answer.calls else "stop"}, "usage": {}}
+
+
+def vercel_events(answer: Answer) -> Iterator[Json]:
+    whole = vercel(answer)
+    yield {"type": "stream-start", "warnings": []}
+    for part in whole.pop("content"):
+        kind, id = ("text", "0") if part["type"] == "text" else ("tool-input", part["toolCallId"])
+        yield {"type": f"{kind}-start", "id": id} | {key: part[key] for key in part if key == "toolName"}
+        for piece in pieces(part.get("text") or part["input"]):
+            yield {"type": f"{kind}-delta", "id": id, "delta": piece}
+        yield {"type": f"{kind}-end", "id": id}
+        yield from [part] * (kind != "text")
+    yield {"type": "finish"} | whole

@@ -21,6 +21,10 @@ from .answers import Answer, Json
 # A word in the path, and the API that it stands for. The first that matches counts.
 PATHS = {
     "chat/completions": "chat",
+    "agents/completions": "chat",
+    "v2/chat": "cohere",
+    "conversations": "mistral",
+    "language-model": "vercel",
     "responses": "responses",
     "realtime": "realtime",
     "messages": "anthropic",
@@ -43,6 +47,9 @@ class Model:
     # A stream stops at the frame that holds this word: for good if `resume` is None, or until it is set.
     stop_at: bytes | None = None
     resume: threading.Event | None = None
+    # A WebSocket's events for a message, in place of those of `reply`.
+    events: Callable[[Json], list[Json]] | None = None
+    labels_streams: bool = True
     url: str = ""
 
     def say(self, answer: Answer) -> None:
@@ -70,7 +77,7 @@ class Handler(BaseHTTPRequestHandler):
         if "Upgrade" in self.headers:
             return self.converse_in_frames(api)
         answer = self.model.answer(request)
-        if request.get("stream") or "stream" in path:
+        if request.get("stream") or "stream" in path or self.headers.get("ai-language-model-streaming") == "true":
             return self.stream(*frames(api, path, getattr(answers, f"{api}_events")(answer)))
         body = json.dumps(getattr(answers, api)(answer)).encode()
         self.begin(200, {"Content-Type": "application/json", "Content-Length": str(len(body))})
@@ -85,7 +92,8 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def stream(self, content_type: str, frames: list[bytes]) -> None:
-        self.begin(200, {"Content-Type": content_type, "Transfer-Encoding": "chunked"})
+        label = {"Content-Type": content_type} if self.model.labels_streams else {}
+        self.begin(200, label | {"Transfer-Encoding": "chunked"})
         for frame in frames:
             if self.model.stop_at and self.model.stop_at in frame:
                 if self.model.resume is None:
@@ -104,7 +112,9 @@ class Handler(BaseHTTPRequestHandler):
             socket.receive_data(data)
             for frame in socket.events_received():
                 if isinstance(frame, Frame) and frame.opcode is Opcode.TEXT:
-                    for event in getattr(answers, f"{api}_events")(self.model.answer(json.loads(bytes(frame.data)))):
+                    request = json.loads(bytes(frame.data))
+                    usual = getattr(answers, f"{api}_events")(self.model.answer(request))
+                    for event in self.model.events(request) if self.model.events else usual:
                         socket.send_text(json.dumps(event).encode())
             self.wfile.write(b"".join(socket.data_to_send()))
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -9,10 +10,13 @@ from typing import Any
 
 import anthropic
 import boto3
+import cohere
 import ollama
 import openai
 from botocore.config import Config
 from google import genai
+from mistralai.client import Mistral
+from mistralai.extra.run.result import reconstitue_entries
 
 from support import HERE, NODE, run
 
@@ -52,6 +56,14 @@ def anthropic_client(url: str, cloud: str = "") -> Any:
         keys = {"aws_access_key": "dummy", "aws_secret_key": "dummy", "aws_region": "us-east-1"}
         return anthropic.AnthropicBedrock(base_url=url, max_retries=0, **keys)
     return anthropic.Anthropic(base_url=url, api_key="dummy", max_retries=0)
+
+
+def cohere_client(url: str) -> Any:
+    return cohere.ClientV2(api_key="dummy", base_url=url, max_retries=0)
+
+
+def mistral_client(url: str) -> Any:
+    return Mistral(api_key="dummy", server_url=url)
 
 
 def read_chat(completion: Json) -> Reading:
@@ -209,9 +221,60 @@ def ollama_chat(url: str, stream: bool) -> Reading:
     return Reading("".join(part.content for part in parts), calls)
 
 
+def cohere_chat(url: str, stream: bool) -> Reading:
+    client = cohere_client(url)
+    if stream:
+        text, functions = "", []
+        for event in client.chat_stream(model="m", messages=MESSAGES):
+            if event.type == "content-delta":
+                text += event.delta.message.content.text
+            elif event.type == "tool-call-start":
+                assert event.index == len(functions)
+                functions.append(event.delta.message.tool_calls.function.dict())
+            elif event.type == "tool-call-delta":
+                functions[event.index]["arguments"] += event.delta.message.tool_calls.function.arguments
+        reason = event.delta.error or event.delta.finish_reason
+    else:
+        answer = client.chat(model="m", messages=MESSAGES)
+        text, reason = "".join(part.text for part in answer.message.content or []), answer.finish_reason
+        functions = [call.function.dict() for call in answer.message.tool_calls or []]
+    calls = [Call(function["name"], json.loads(function["arguments"])) for function in functions]
+    return Reading(text, calls, {"TOOL_CALL": True, "COMPLETE": False}[reason])
+
+
+def join_mistral(events: Iterable[Any]) -> list[Any]:
+    by_index = defaultdict(list)
+    for event in events:
+        if event.event == "conversation.response.error":
+            raise RuntimeError(event.data.message)
+        if hasattr(event.data, "output_index"):
+            by_index[event.data.output_index].append(event.data)
+    return reconstitue_entries(by_index)
+
+
+def mistral_conversation(url: str, stream: bool) -> Reading:
+    client, request = mistral_client(url), {"model": "m", "inputs": "Go on."}
+    talks = client.beta.conversations
+    entries = join_mistral(talks.start_stream(**request)) if stream else talks.start(**request).outputs
+    calls = [Call(entry.name, json.loads(entry.arguments)) for entry in entries if entry.type == "function.call"]
+    return Reading("".join(entry.content for entry in entries if entry.type == "message.output"), calls)
+
+
+def mistral_agent(url: str) -> Reading:
+    client = mistral_client(url)
+    return read_chat(client.agents.complete(agent_id="a", messages=MESSAGES).model_dump())
+
+
+def read_vercel(parts: list[Json]) -> Reading:
+    text = "".join(part.get("text") or part["delta"] for part in parts if part["type"] in ("text", "text-delta"))
+    calls = [Call(part["toolName"], json.loads(part["input"])) for part in parts if part["type"] == "tool-call"]
+    return Reading(text, calls, {"tool-calls": True, "stop": False}[parts[-1]["finishReason"]["unified"]])
+
+
 def node(url: str, stream: bool, api: str) -> Reading:
     answer = run(*NODE, HERE / "clients/model.cjs", url, api, "stream" * stream, env=dict(os.environ))
-    return {"chat": read_chat, "responses": read_responses, "anthropic": read_anthropic}[api](json.loads(answer))
+    readers: Any = {"chat": read_chat, "responses": read_responses, "anthropic": read_anthropic, "vercel": read_vercel}
+    return readers[api](json.loads(answer))
 
 
 OVER_HTTP: dict[str, Callable[..., Reading]] = {
@@ -225,12 +288,15 @@ OVER_HTTP: dict[str, Callable[..., Reading]] = {
     "interactions": interactions,
     "converse": converse,
     "ollama": ollama_chat,
-    **{f"node-{api}": partial(node, api=api) for api in ("chat", "responses", "anthropic")},
+    "cohere": cohere_chat,
+    "mistral": mistral_conversation,
+    **{f"node-{api}": partial(node, api=api) for api in ("chat", "responses", "anthropic", "vercel")},
 }
 STREAMING = {f"{name}-stream": partial(ask, stream=True) for name, ask in OVER_HTTP.items()}
 ALL: dict[str, Callable[[str], Reading]] = {
     **{f"{name}-json": partial(ask, stream=False) for name, ask in OVER_HTTP.items()},
     **STREAMING,
+    "mistral-agent-json": mistral_agent,
     "responses-websocket": responses_socket,
     "realtime-websocket": realtime,
 }

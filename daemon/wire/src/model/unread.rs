@@ -3,8 +3,7 @@
 use std::sync::LazyLock;
 
 use memchr::memmem::{self, Finder};
-
-use crate::json::tree::same_key;
+use toolgate_spelling::same_key;
 
 /// How far from the word that marks a call its name may be.
 const REACH: usize = 400;

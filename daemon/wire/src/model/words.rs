@@ -14,11 +14,13 @@ pub fn of(api: Api) -> Words {
         Api::Chat => &["toolcall", "oncall"],
         Api::Ollama => &["toolcall"],
         Api::Gemini => &["oncall"],
-        Api::Anthropic => &["tooluse", "alj", "inputjson", "blockstart", "messagestart", "toolcall", "oncall"],
+        Api::Anthropic => {
+            &["tooluse", "alj", "inputjson", "blockstart", "blockstop", "messagestart", "toolcall", "oncall"]
+        }
         Api::Converse => &["toolu"],
         Api::Interactions => &["functioncall", "argumentsdelta", "interaction.", "step.start"],
         Api::Cohere => &["toolcall", "tool-call", "content-start"],
-        Api::Mistral => &["function.call", "toolcallid", "response.started"],
+        Api::Mistral => &["function.call", "toolcall", "response.started"],
         Api::Vercel => &["tool-"],
         Api::Responses | Api::Realtime | Api::Live => {
             &["call\"", "callarguments", "callinput", "callcommand", "approvalrequest", "response.created"]

@@ -45,7 +45,10 @@ impl Fragments {
                 Some(target) => target,
                 None => {
                     check_open(self.calls.len())?;
-                    self.calls.push(Call::at(entry.index));
+                    let before =
+                        self.calls.iter().rfind(|call| entry.index.is_some() && call.head.index == entry.index);
+                    let echoes = before.is_some_and(|call| call.head.name == entry.name);
+                    self.calls.push(Call::at(entry.index, echoes));
                     self.held += size_of::<Call>();
                     self.calls.len() - 1
                 }
@@ -55,9 +58,12 @@ impl Fragments {
         Ok(())
     }
 
-    /// Whether no further piece can belong to any of the calls.
+    /// Whether no further piece can belong to any of the calls, and none is missing before them.
     pub fn are_closed(&self) -> bool {
-        self.open().all(|call| !call.head.custom && call.arguments.is_closed())
+        let is_in_turn = |call: &Call| call.head.index.is_none_or(|index| index < self.calls.len() as i64);
+        self.open().all(|call| {
+            !call.head.custom && !call.head.name.is_empty() && call.arguments.is_closed() && is_in_turn(call)
+        })
     }
 
     /// Whether every call shows, by its JSON, that nothing is missing.
@@ -80,7 +86,8 @@ impl Fragments {
         for (count, entry) in message.items_at(&["tool_calls"])?.into_iter().flatten().enumerate() {
             check_open(count)?;
             let entry = Entry::read(entry)?;
-            repeated = repeated && self.calls.get(count).is_some_and(|call| call.is(&entry));
+            let by_index = self.calls.iter().find(|call| call.head.index == i64::try_from(count).ok());
+            repeated = repeated && self.calls.get(count).into_iter().chain(by_index).any(|call| call.is(&entry));
         }
         Ok(repeated)
     }

@@ -3,8 +3,9 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::json;
+use toolgate_spelling::same_key;
 
-use crate::json::tree;
+use crate::json::{parse_unique, tree};
 use crate::model::call::{self, Node};
 use crate::model::pieces::{Joined, Piece};
 use crate::model::{LATE_PIECE, Result, unreadable};
@@ -34,6 +35,8 @@ pub struct Call {
     /// A digest of the arguments, once the call has left.
     pub left_as: Option<u64>,
     pub begun: Option<Begun>,
+    /// It has the index and the name of the call before it. Without arguments, it is only that call's labels again.
+    pub echoes: bool,
 }
 
 /// How much of a call the client had before calls were held.
@@ -82,13 +85,13 @@ const BOTH_KINDS: &str = "a call is both a function and a custom tool";
 
 fn others(object: &mut Node, known: &[&str]) -> Result<Members> {
     let mut others = object.members()?.map(std::mem::take).unwrap_or_default();
-    others.retain(|(key, value)| !known.iter().any(|known| tree::same_key(known, key)) && value.json() != "null");
+    others.retain(|(key, value)| !known.iter().any(|known| same_key(known, key)) && value.json() != "null");
     Ok(others)
 }
 
 impl Call {
-    pub fn at(index: Option<i64>) -> Self {
-        Self { head: Entry { index, ..Entry::default() }, ..Self::default() }
+    pub fn at(index: Option<i64>, echoes: bool) -> Self {
+        Self { head: Entry { index, ..Entry::default() }, echoes, ..Self::default() }
     }
 
     /// Whether an entry in this call's place starts another call.
@@ -141,14 +144,23 @@ impl Call {
     /// Some servers put an empty entry in every chunk.
     pub fn is_padding(&self) -> bool {
         let Entry { id, name, others, .. } = &self.head;
-        name.is_empty() && id.is_none() && self.arguments.is_blank() && others.iter().all(Vec::is_empty)
+        self.arguments.is_blank()
+            && (self.echoes || (name.is_empty() && id.is_none() && others.iter().all(Vec::is_empty)))
     }
 
     pub fn is(&self, entry: &Entry) -> bool {
         let mut arguments = Joined::default();
-        entry.name == self.head.name
-            && arguments.push(&entry.arguments).is_ok()
-            && digest(&arguments) == self.left_as.unwrap_or_else(|| digest(&self.arguments))
+        if entry.name != self.head.name || arguments.push(&entry.arguments).is_err() {
+            return false;
+        }
+        let value = |arguments| parse_unique(text_of(arguments).as_bytes()).ok();
+        match self.left_as {
+            Some(left_as) => digest(&arguments) == left_as,
+            None => {
+                text_of(&arguments) == text_of(&self.arguments)
+                    || value(&arguments).is_some_and(|own| Some(own) == value(&self.arguments))
+            }
+        }
     }
 
     /// The function, with all its arguments.
@@ -175,9 +187,13 @@ impl Call {
     }
 }
 
+fn text_of(arguments: &Joined) -> &str {
+    if arguments.is_blank() { "{}" } else { arguments.text().trim() }
+}
+
 /// Only tells a repeat, which is dropped, from a contradiction, which is refused.
 fn digest(arguments: &Joined) -> u64 {
     let mut hasher = DefaultHasher::new();
-    arguments.text().trim().hash(&mut hasher);
+    text_of(arguments).hash(&mut hasher);
     hasher.finish()
 }

@@ -35,7 +35,7 @@ impl Plan {
     pub fn read(api: Api, path: &str, request: &Bytes, rounds: usize) -> Option<Self> {
         let joinable = apis::of(api)?;
         let last = joinable.fields().last_segment;
-        if last.is_some() && !crate::path::with_segments(path, |segments| segments.last().copied() == last) {
+        if last.is_some() && !toolgate_spelling::with_segments(path, |segments| segments.last().copied() == last) {
             return None;
         }
         Self::read_body(api, joinable, request, rounds).ok()?

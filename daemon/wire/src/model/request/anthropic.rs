@@ -1,9 +1,11 @@
 //! Anthropic declares a server in one list, names its tools in others, and changes tools in mid-conversation.
 
+use toolgate_spelling::same_key;
+
 use super::HostedKind;
 use super::hosted::{Sieve, is_off, retain};
 use super::remote::Remote;
-use crate::json::tree::{Node, same_key};
+use crate::json::tree::Node;
 use crate::model::{Result, check_open, words};
 
 impl Sieve<'_> {

@@ -155,12 +155,11 @@ pub trait Layout: Send + Sync {
         Ok(held.arguments.is_closed())
     }
 
-    /// Whether one of a turn's last events says that the model got to the end of its calls.
+    /// Whether the first of a turn's last events leaves no doubt that the model got to the end of its calls.
     fn is_complete(&self, message: &mut Message) -> Result<bool> {
         let (paths, with_calls, without) = Self::FINISH;
-        paths.iter().try_fold(false, |complete, path| {
-            Ok(complete
-                || message.body.string_at(path)?.is_some_and(|reason| reason == with_calls || reason == without))
+        paths.iter().try_fold(true, |complete, path| {
+            Ok(complete && message.body.string_at(path)?.is_none_or(|reason| reason == with_calls || reason == without))
         })
     }
 

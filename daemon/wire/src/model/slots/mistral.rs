@@ -50,10 +50,6 @@ impl Layout for Mistral {
         Found::new(entry, id, name, Self::ARGUMENTS).map(Some)
     }
 
-    fn is_complete(&self, _: &mut Message) -> Result<bool> {
-        Ok(true)
-    }
-
     /// The SDK joins all that has one index. Arguments that are never empty cannot join into another call.
     fn send_call(&self, held: Held, mut item: Node, out: &mut Vec<Message>) -> Result<()> {
         if item.string_at(Self::ARGUMENTS)?.is_some_and(|arguments| arguments.trim().is_empty()) {

@@ -84,7 +84,7 @@ impl<L: Layout> Dialect for Slots<L> {
     }
 
     fn close(&mut self, _: Ending) -> Result<()> {
-        self.turns.get_mut(&self.lane).map_or(Ok(()), Turn::close)
+        self.turns.get_mut(&self.lane).map_or(Ok(()), |turn| turn.close(&self.layout))
     }
 
     fn hand_over(&mut self) {

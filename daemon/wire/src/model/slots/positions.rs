@@ -15,6 +15,7 @@ pub struct Positions {
     /// The latest blocks.
     blocks: VecDeque<Block>,
     count: u64,
+    has_begun: bool,
     has_calls: bool,
     /// Some block's start did not name its place.
     skewed: bool,
@@ -47,8 +48,12 @@ impl Positions {
         message: &mut Message,
         wants: impl Fn(u64) -> bool,
     ) -> Result<()> {
-        if event.role == Role::Begin {
-            *self = Self::default();
+        if event.role == Role::Begin && self.has_calls {
+            return unreadable("a message starts after its calls");
+        }
+        // Node's SDK skips what comes before the first start, and Python's skips a second.
+        if event.role == Role::Begin && !self.has_begun {
+            *self = Self { has_begun: true, ..Self::default() };
             for block in
                 L::PRELOADED.map_or(Ok(None), |path| call::list(&mut message.body, path))?.into_iter().flatten()
             {
@@ -110,7 +115,7 @@ impl Positions {
             (Some(placed), Some(numbered)) if placed.place != numbered.place => (placed, numbered),
             (placed, numbered) => return Ok(placed.or(numbered).or(by_place).or(by_number).map(|block| block.place)),
         };
-        let is_running = placed.kind == Kind::Call && !placed.stopped;
+        let is_running = placed.kind != Kind::Other && !placed.stopped;
         let is_reused = placed.number == numbered.number;
         let block = match (placed.kind, numbered.kind) {
             _ if !is_piece => {
@@ -122,6 +127,7 @@ impl Positions {
             }
             (Kind::Call, Kind::Call) if !wants(placed.place) || (placed.stopped && !numbered.stopped) => numbered,
             (Kind::Call, Kind::Call) if !wants(numbered.place) || is_reused => placed,
+            (Kind::Hosted, _) if is_running && is_reused => placed,
             (Kind::Call, _) => return unreadable("clients would not agree on which call a piece belongs to"),
             _ => numbered,
         };

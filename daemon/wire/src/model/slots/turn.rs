@@ -9,7 +9,7 @@ use super::positions::Positions;
 use super::queue::{Entry, Queue, Slot};
 use super::sender::Sender;
 use super::whole::rewrite;
-use crate::model::call::{self, CUT_SHORT, NOT_JSON, Node};
+use crate::model::call::{self, CUT_SHORT, Found, NOT_JSON, Node};
 use crate::model::framing::Message;
 use crate::model::judge::{Judge, Review};
 use crate::model::{Debts, FilterError, LATE_PIECE, Result, unreadable};
@@ -40,6 +40,8 @@ struct Start {
     index: Option<u64>,
     ids: Ids,
     is_call: bool,
+    /// Another event opened the slot.
+    implied: bool,
 }
 
 impl Turn {
@@ -83,9 +85,14 @@ impl Turn {
             Role::Start | Role::Stop | Role::Repeat => layout.holds_call(&mut message.body)?,
             _ => None,
         };
+        self.ended &= event.role != Role::Begin;
         if event.role == Role::Start {
-            self.starts.drain(..usize::from(self.starts.len() == MAX_STARTS));
-            self.starts.push_back(Start { index: event.index, ids: event.ids, is_call: item == Some(true) });
+            // A client would add it as one more call, with no arguments.
+            let is_late = L::RESTATES && item == Some(true) && (self.ended || self.was_whole(&event));
+            self.note_start(&event, item == Some(true));
+            if is_late {
+                return Ok(());
+            }
         }
         let is_piece = matches!(event.role, Role::Fragment | Role::SharedFragment | Role::Summary);
         let started_as_call = is_piece.then(|| self.start_of(&event)).flatten();
@@ -102,8 +109,12 @@ impl Turn {
             None if is_piece && started_as_call == Some(true) => return unreadable(LATE_PIECE),
             None if is_piece && event.text.is_blank() => return Ok(()),
             None if is_piece && L::BY_POSITION => return unreadable(NO_START),
-            None if is_piece || event.role == Role::NamedFragment => self.queue.open(&event)?,
-            None if item == Some(true) && event.role != Role::Repeat => self.queue.open(&event)?,
+            None if is_piece || (item == Some(true) && event.role == Role::Start) => self.queue.open(&event)?,
+            None if event.role == Role::NamedFragment && self.was_whole(&event) => return unreadable(LATE_PIECE),
+            None if event.role == Role::NamedFragment || (item == Some(true) && event.role == Role::Stop) => {
+                self.note_start(&event, true);
+                self.queue.open(&event)?
+            }
             None => {
                 self.note_ending(layout, &event, &mut message)?;
                 return self.pass_on(&event, message);
@@ -113,6 +124,21 @@ impl Turn {
         self.held += slot.hold(&event, message)?;
         slot.open = !(slot.held.stop.is_some() && (self.socket || layout.is_final(&mut slot.held)?));
         Ok(())
+    }
+
+    fn note_start(&mut self, event: &Event, is_call: bool) {
+        self.starts.drain(..usize::from(self.starts.len() == MAX_STARTS));
+        self.starts.push_back(Start {
+            index: event.index,
+            ids: event.ids,
+            is_call,
+            implied: event.role != Role::Start,
+        });
+    }
+
+    /// Whether this event's call has come already, without a start.
+    fn was_whole(&self, event: &Event) -> bool {
+        self.starts.iter().any(|start| start.implied && start.index == event.index && start.ids.meet(event.ids))
     }
 
     /// Whether the slot that a piece belongs to began as a call, if it began.
@@ -136,8 +162,8 @@ impl Turn {
         if !matches!(event.role, Role::Finish | Role::End) {
             return Ok(());
         }
+        self.complete |= !self.finished && layout.is_complete(message)?;
         (self.finished, self.ended) = (true, self.ended || event.role == Role::End);
-        self.complete |= layout.is_complete(message)?;
         let mut listed = Vec::new();
         if self.ended && self.queue.open_calls().next().is_some() {
             for path in L::LISTS {
@@ -165,9 +191,14 @@ impl Turn {
     }
 
     /// The stream has ended.
-    pub fn close(&mut self) -> Result<()> {
+    pub fn close<L: Layout>(&mut self, layout: &L) -> Result<()> {
         for slot in self.queue.open_calls() {
-            if !(self.finished || slot.held.stop.is_some() || slot.held.arguments.is_closed()) {
+            let has_ended = self.finished || slot.held.stop.is_some() || slot.held.arguments.is_closed();
+            // Where a stop has the call, its start may have only an outline.
+            if !has_ended
+                && (L::RESTATES
+                    || !layout.call(&mut layout.assemble(&mut slot.held)?)?.is_some_and(|found| has_members(&found)))
+            {
                 return Err(FilterError::Cut);
             }
             slot.open = false;
@@ -226,6 +257,10 @@ impl Turn {
     }
 }
 
+fn has_members(found: &Found) -> bool {
+    found.call.arguments.as_object().is_some_and(|arguments| !arguments.is_empty())
+}
+
 fn is_error(message: &mut Message) -> Result<bool> {
     Ok(message.body.at(&["error"])?.is_some()
         || message.body.string_at(&["type"])?.is_some_and(|kind| kind.ends_with("error")))
@@ -239,13 +274,13 @@ fn rule_on<L: Layout>(
     complete: bool,
 ) -> Result<Option<String>> {
     let Some(mut found) = layout.call(item)? else { return Ok(None) };
-    let (pieces, arguments) = (&slot.held.arguments, found.call.arguments.as_object());
+    let pieces = &slot.held.arguments;
     // A slot that never stopped counts only if the turn's end or its arguments show that nothing is missing.
     let is_whole = slot.held.stop.is_some() || complete || pieces.is_closed();
-    if !is_whole && arguments.is_none_or(|arguments| arguments.is_empty()) {
+    if !is_whole && !has_members(&found) {
         found.flaw = found.flaw.or(Some(CUT_SHORT));
     }
-    if !L::RESTATES && arguments.is_none() && !pieces.is_blank() && !pieces.is_json() {
+    if !L::RESTATES && !found.call.arguments.is_object() && !pieces.is_blank() && !pieces.is_json() {
         found.flaw = found.flaw.or(Some(NOT_JSON));
     }
     found.begun = slot.unsent.is_some();

@@ -144,7 +144,9 @@ impl Joinable for Gemini {
 
 fn function_call(part: &Value) -> Option<&Value> {
     let mut members = part.as_object()?.iter();
-    members.find(|(key, call)| tree::same_key(key, "functionCall") && call.is_object()).map(|(_, call)| call)
+    members
+        .find(|(key, call)| toolgate_spelling::same_key(key, "functionCall") && call.is_object())
+        .map(|(_, call)| call)
 }
 
 fn candidate(chunk: &mut Node) -> Result<Option<&mut Node>> {
