@@ -30,7 +30,7 @@ use tokio::{
 use toolgate_api::{BatchVerdict, BatchedCall, CallAllowed, CallBatch, CallOutcome, Ending, ErrorType, ToolNames};
 use toolgate_wire::{
     Refusal, Verdict,
-    mcp::{ListedTool, Observer, RequestId, filter_message},
+    mcp::{Later, ListedTool, Observer, RequestId, filter_message},
     request::{Call, Calls, Target},
 };
 
@@ -103,6 +103,18 @@ impl Wrapper {
         for (id, failed) in &seen.answers {
             self.end(id, if *failed { Ending::Failed } else { Ending::Completed }).await;
         }
+        for (id, later) in std::mem::take(&mut seen.deferred) {
+            match (self.take(&id), later) {
+                (Some(call), Later::Task(task)) => self.running.borrow_mut().push_back((task_id(&task), call)),
+                (Some(call), Later::InputRequired { state }) => {
+                    self.report_with(&call, Ending::Completed, Some(state)).await
+                }
+                (None, _) => {}
+            }
+        }
+        for (task, failed) in &seen.tasks {
+            self.end(task, if *failed { Ending::Failed } else { Ending::Completed }).await;
+        }
         if seen.tools.is_empty() {
             return self.output.send(line).await;
         }
@@ -123,7 +135,11 @@ impl Wrapper {
 
     async fn ask(&self, calls: &[Call]) -> Result<BatchVerdict, Refusal> {
         let one = |call: &Call| match &call.target {
-            Target::Tool(tool) => Ok(BatchedCall { tool: tool.clone(), params: call.arguments.value().clone() }),
+            Target::Tool(tool) => Ok(BatchedCall {
+                tool: tool.clone(),
+                params: call.arguments.value().clone(),
+                request_state: call.state.clone(),
+            }),
             Target::Peer => {
                 let message = "An A2A send cannot be judged on stdio. Send it through the proxy.".into();
                 Err(Refusal { kind: ErrorType::BadRequest.as_str(), rule: None, message })
@@ -133,18 +149,25 @@ impl Wrapper {
         self.daemon.ask("/api/calls/batch", &batch).await
     }
 
+    fn take(&self, id: &RequestId) -> Option<String> {
+        let index = self.running.borrow().iter().position(|(running, _)| running == id)?;
+        self.running.borrow_mut().remove(index).map(|(_, call)| call)
+    }
+
     async fn end(&self, id: &RequestId, ending: Ending) {
-        let index = self.running.borrow().iter().position(|(running, _)| running == id);
-        let call = index.and_then(|index| self.running.borrow_mut().remove(index));
-        if let Some((_, call)) = call {
+        if let Some(call) = self.take(id) {
             self.report(&call, ending).await;
         }
     }
 
-    /// If this fails, the daemon closes the call's record by itself.
     async fn report(&self, call: &str, status: Ending) {
-        let _ =
-            self.daemon.ask_briefly::<IgnoredAny>(&format!("/api/calls/{call}/outcome"), &CallOutcome { status }).await;
+        self.report_with(call, status, None).await;
+    }
+
+    /// If this fails, the daemon closes the call's record by itself.
+    async fn report_with(&self, call: &str, status: Ending, request_state: Option<String>) {
+        let outcome = CallOutcome { status, request_state };
+        let _ = self.daemon.ask_briefly::<IgnoredAny>(&format!("/api/calls/{call}/outcome"), &outcome).await;
     }
 }
 
@@ -200,6 +223,8 @@ struct Seen {
     answers: Vec<(RequestId, bool)>,
     /// `None` until the daemon has been asked.
     visible: Option<HashSet<String>>,
+    deferred: Vec<(RequestId, Later)>,
+    tasks: Vec<(RequestId, bool)>,
 }
 
 impl Observer for Seen {
@@ -213,4 +238,16 @@ impl Observer for Seen {
     }
 
     fn endpoint(&mut self, _: &str) {}
+
+    fn deferred(&mut self, id: &RequestId, later: Later) {
+        self.deferred.push((id.clone(), later));
+    }
+
+    fn task_ended(&mut self, task: &str, failed: bool) {
+        self.tasks.push((task_id(task), failed));
+    }
+}
+
+fn task_id(task: &str) -> RequestId {
+    RequestId::of_text(task).within("tasks")
 }

@@ -98,6 +98,9 @@ pub struct BatchedCall {
     pub tool: String,
     #[serde(default)]
     pub params: Value,
+    /// Of a further round of input.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub request_state: String,
 }
 
 /// One entry for each call of the batch.
@@ -121,6 +124,9 @@ crate::words! {
 #[serde(deny_unknown_fields)]
 pub struct CallOutcome {
     pub status: Ending,
+    /// Set if the server asked for input: its `requestState`, or empty if it gave none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_state: Option<String>,
 }
 
 /// The body of `POST /api/calls/visible`, and its answer, in which the denied tools are left out.

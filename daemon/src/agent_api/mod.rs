@@ -17,7 +17,7 @@ use hyper::body::Incoming;
 use serde_json::{Map, Value, json};
 use std::sync::Arc;
 use toolgate_api::{BUILTIN_SERVER, ErrorType, ToolCall};
-use toolgate_wire::mcp::refusal_result;
+use toolgate_wire::mcp::{RequestId, refusal_result};
 
 pub struct AgentApi {
     gate: Arc<Gate>,
@@ -33,7 +33,9 @@ impl AgentApi {
     }
 
     pub async fn handle(self: Arc<Self>, caller: Caller, request: Request<Incoming>) -> Response<Body> {
-        route(&Context { api: self, caller }, request).await.unwrap_or_else(|failure| errors::response(&failure))
+        route(&Context { api: self, caller, request: None }, request)
+            .await
+            .unwrap_or_else(|failure| errors::response(&failure))
     }
 }
 
@@ -42,11 +44,14 @@ impl AgentApi {
 struct Context {
     api: Arc<AgentApi>,
     caller: Caller,
+    /// On `/mcp`, what the client would cancel its call by.
+    request: Option<RequestId>,
 }
 
 impl Context {
     async fn judge(&self, to: Destination, tool: Tool, arguments: Value) -> Result<Permit, Failure> {
-        Ok(self.api.gate.judge(&self.caller, to, vec![Call::new(tool, arguments)]).await?)
+        let call = Call { id: self.request.clone(), ..Call::new(tool, arguments) };
+        Ok(self.api.gate.judge(&self.caller, to, vec![call]).await?)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Context, builtin, inbound::JsonBody};
 use crate::error::Failure;
 use crate::http::body::{self, Body};
-use crate::http::keep_alive;
+use crate::{gate::Destination, http::keep_alive};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{HeaderValue, Request, Response, header, request::Parts};
@@ -28,6 +28,7 @@ use toolgate_wire::{json::tree::Node, mcp, sse};
 pub async fn serve(cx: &Context, head: Parts, body: JsonBody) -> Result<Response<Body>, Failure> {
     let streams = crate::http::headers::is_event_stream(&head.headers, header::ACCEPT);
     let interval = cx.api.config.get().timeouts.keep_alive;
+    cx.api.gate.note_message(&cx.caller, &Destination::Local, None, &body.bytes);
     let mut answer = answer(cx.clone(), head, body).boxed();
     if !streams {
         return Ok(answer.await.map(body::full));
@@ -100,9 +101,10 @@ impl ServerHandler for Server {
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let run = builtin::run(&self.cx, &call.name, call.arguments.unwrap_or_default().into());
+        let cx = Context { request: mcp::RequestId::parse(&json!(request.id).to_string()), ..self.cx.clone() };
+        let run = builtin::run(&cx, &call.name, call.arguments.unwrap_or_default().into());
         let ended = self.left.run_until_cancelled(run).await;
         let result = match ended.ok_or_else(|| ErrorData::internal_error("the client left", None))? {
             Ok(result) => return Ok(CallToolResult::structured(result).into()),

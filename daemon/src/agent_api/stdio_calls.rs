@@ -16,7 +16,9 @@ pub async fn ask_batch(cx: &Context, CallBatch { server, calls }: CallBatch) -> 
     if !(1..=MAX_BATCH).contains(&calls.len()) {
         return Err(Failure::bad_request(format!("calls: must have 1 to {MAX_BATCH} entries")));
     }
-    let calls = calls.into_iter().map(|call| Ok(Call::new(Tool::Mcp(call.tool), super::arguments(call.params)?)));
+    let calls = calls.into_iter().map(|call| {
+        Ok(Call { state: call.request_state, ..Call::new(Tool::Mcp(call.tool), super::arguments(call.params)?) })
+    });
     Ok(match judge(cx, destination(server)?, calls.collect::<Result<_, Failure>>()?).await {
         Ok(allowed) => BatchVerdict::Allowed(allowed),
         Err(refused) => BatchVerdict::Refused(refused.calls.iter().map(|own| Some(own.as_ref()?.detail())).collect()),
@@ -33,7 +35,8 @@ async fn judge(cx: &Context, to: Destination, calls: Vec<Call>) -> Result<Vec<Ca
 }
 
 pub fn end(cx: &Context, id: &str, outcome: CallOutcome) -> Result<(), Failure> {
-    let was_open = cx.api.gate.agent(&cx.caller).report(&RequestId::of_text(id), outcome.status == Ending::Failed);
+    let (id, failed) = (RequestId::of_text(id), outcome.status == Ending::Failed);
+    let was_open = cx.api.gate.agent(&cx.caller).report(&id, failed, outcome.request_state.as_deref());
     was_open.then_some(()).ok_or_else(|| Failure::new(Fault::NotFound, "this agent has no open call with that id"))
 }
 

@@ -22,6 +22,8 @@ pub enum Failure {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     BadRequest,
+    /// By its own client.
+    Cancelled,
     UnknownCoding,
     UnknownFraming,
     /// A WebSocket whose frames cannot be judged.
@@ -102,9 +104,11 @@ impl Failure {
                 Ground::Identity => ErrorType::Authentication,
             },
             Self::Fault { fault, .. } => match fault {
-                Fault::BadRequest | Fault::UnknownCoding | Fault::UnknownFraming | Fault::NeedsHttp => {
-                    ErrorType::BadRequest
-                }
+                Fault::BadRequest
+                | Fault::Cancelled
+                | Fault::UnknownCoding
+                | Fault::UnknownFraming
+                | Fault::NeedsHttp => ErrorType::BadRequest,
                 Fault::NotAnAgent => ErrorType::AgentOnly,
                 Fault::NotFound => ErrorType::NotFound,
                 Fault::TooLarge => ErrorType::TooLarge,

@@ -1,17 +1,19 @@
 //! All that the daemon remembers of an agent between its requests. It has one owner, and ends with the agent.
 
-use super::{open_calls::OpenCalls, quota::Quotas, standing::Standing, vouchers::Vouchers};
+use super::open_calls::{OpenCall, OpenCalls};
+use super::{quota::Quotas, standing::Standing, vouchers::Vouchers};
 use crate::identity::{AgentKey, Caller};
 use crate::state::Snapshot;
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc, time::Duration};
+use toolgate_wire::mcp::RequestId;
 
 #[derive(Default)]
 pub struct AgentState {
     pub(super) quotas: Quotas,
     pub(super) vouchers: Vouchers,
     pub(super) standing: Standing,
-    /// Calls that run elsewhere, as under `toolgatectl mcp-stdio`, until their outcome is reported.
+    /// Calls that outlive their request: on a stdio server, as a task, or on a stream that will be resumed.
     pub(super) running: OpenCalls,
     tables: Mutex<http::Extensions>,
 }
@@ -22,9 +24,24 @@ impl AgentState {
         self.tables.lock().get_or_insert_default::<Arc<T>>().clone()
     }
 
-    /// Returns whether such a call was running.
-    pub fn report(&self, id: &toolgate_wire::mcp::RequestId, failed: bool) -> bool {
-        self.running.answered(id, failed.then_some("reported as failed"))
+    /// For a call on a stdio server. Returns whether it was running.
+    pub fn report(&self, id: &RequestId, failed: bool, wants_input: Option<&str>) -> bool {
+        match wants_input {
+            Some(state) => self
+                .running
+                .take(|call| call.id.as_ref() == Some(id))
+                .pop()
+                .map(|it| self.await_input(it, state))
+                .is_some(),
+            None => self.running.answered(id, failed.then_some("reported as failed")),
+        }
+    }
+
+    /// Ends one round of a call. The next has been paid for.
+    pub(super) fn await_input(&self, OpenCall { mut record, receipt, .. }: OpenCall, state: &str) {
+        receipt.into_iter().for_each(|receipt| self.vouchers.keep(receipt.for_repeat(state)));
+        record.event.reason.get_or_insert_with(|| "the server asked for input".into());
+        record.finish(None);
     }
 }
 

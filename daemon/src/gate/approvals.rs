@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, oneshot};
 use toolgate_api::{Approval, Approve, Callee, Event, Reject, StandingApproval, Surface};
-use toolgate_wire::json::Checked;
+use toolgate_wire::{json::Checked, mcp::RequestId};
 
 const MAX_UNANNOUNCED: usize = 64;
 const LONGEST_STANDING: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -28,6 +28,8 @@ struct Pending {
     agent: AgentKey,
     state: Arc<AgentState>,
     callee: Option<Callee>,
+    /// What its client would cancel it by.
+    request: Option<RequestId>,
     answer: oneshot::Sender<Answer>,
 }
 
@@ -40,6 +42,7 @@ pub struct Announcement {
 enum Answer {
     Approved(Approved),
     Rejected { actor: String, reason: Option<String> },
+    Cancelled,
 }
 
 pub(super) struct Approved {
@@ -92,6 +95,14 @@ impl Approvals {
         let reason = how.reason.map(|reason| reason.chars().take(MAX_REASON_CHARS).collect());
         pending.answer.send(Answer::Rejected { actor: actor.into(), reason }).map_err(|_| AnswerError::NotFound)?;
         Ok(Arc::unwrap_or_clone(pending.approval))
+    }
+
+    pub(super) fn cancel(&self, agent: &AgentKey, request: &RequestId) {
+        let is_it = |pending: &mut Pending| pending.agent == *agent && pending.request.as_ref() == Some(request);
+        for pending in self.queue.lock().iter_mut().flat_map(|queue| queue.extract_if(.., is_it)) {
+            self.metrics.pending_approvals.dec();
+            let _ = pending.answer.send(Answer::Cancelled);
+        }
     }
 
     /// Refuses the waiting calls and all later ones, so that a stop need not wait for an admin.
@@ -151,6 +162,7 @@ impl Gate {
         tool: &str,
         event: &mut Event,
         arguments: &Checked,
+        request: Option<RequestId>,
     ) -> Result<Approved, Failure> {
         let (state, rule, callee) = (self.agent(caller), event.rule.clone().unwrap_or_default(), event.callee.clone());
         if let Some(actor) = callee.as_ref().and_then(|callee| state.standing.approver(callee, &rule)) {
@@ -160,7 +172,7 @@ impl Gate {
         let settings = &self.config.get().approvals;
         let approval = Arc::new(describe(caller, &rule, event, arguments, settings.timeout));
         let (answer, answered) = oneshot::channel();
-        let pending = Pending { approval: approval.clone(), agent: caller.key(), state, callee, answer };
+        let pending = Pending { approval: approval.clone(), agent: caller.key(), state, callee, request, answer };
         self.approvals.enqueue(settings, pending)?;
         let _withdraw = Withdraw { approvals: &self.approvals, approval: &approval };
         if settings.webhook.is_some() {
@@ -172,6 +184,9 @@ impl Gate {
             Ok(Ok(Answer::Rejected { actor, reason })) => {
                 event.actor = Some(actor);
                 format!("an admin rejected it{}", reason.map(|reason| format!(": {reason}")).unwrap_or_default())
+            }
+            Ok(Ok(Answer::Cancelled)) => {
+                return Err(Failure::new(Fault::Cancelled, "cancelled by its client while it waited"));
             }
             Ok(Err(_closed)) => "Toolgate stopped before an admin answered".into(),
             Err(_elapsed) => format!("no admin answered within {}", humantime::format_duration(settings.timeout)),

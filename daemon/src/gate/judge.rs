@@ -3,13 +3,15 @@
 use super::decide::{Decision, Next};
 use super::open_calls::OpenCall;
 use super::vouchers::{Paid, Voucher};
-use super::{Call, Permit, approvals::Approved, record::Record};
-use crate::error::{Failure, Ground, Refusal};
+use super::{Call, Destination, Permit, Tool, approvals::Approved, record::Record};
+use crate::error::{Failure, Fault, Ground, Refusal};
 use crate::{limits, state::Snapshot};
 use futures_util::future::try_join_all;
+use serde_json::Value;
 use std::sync::Arc;
 use toolgate_api::Action;
 use toolgate_wire::Verdict;
+use toolgate_wire::request::{Answer, Calls};
 
 /// Judging a call costs about as much as scanning this many bytes.
 const COST_OF_A_CALL: usize = 256;
@@ -23,8 +25,14 @@ pub struct Refused {
 }
 
 impl Refused {
-    pub fn verdicts(&self) -> Vec<Verdict> {
-        self.calls.iter().map(|own| own.as_ref().map_or(Verdict::Allow, |why| Verdict::Refuse(why.to_wire()))).collect()
+    /// What the client gets in the server's place. A request that it has cancelled gets no response.
+    pub fn answer(&self, to: &Calls) -> Answer {
+        if matches!(self.calls[..], [Some(Failure::Fault { fault: Fault::Cancelled, .. })]) && !to.has_other_requests()
+        {
+            return Answer::NONE;
+        }
+        let verdict = |own: &Option<Failure>| own.as_ref().map_or(Verdict::Allow, |why| Verdict::Refuse(why.to_wire()));
+        to.refusal(&self.calls.iter().map(verdict).collect::<Vec<_>>())
     }
 }
 
@@ -40,8 +48,27 @@ struct Progress {
     paid: Paid,
     /// What `paid` came from, to be given back if the batch is refused.
     voucher: Option<Voucher>,
-    edited: bool,
+    /// The digest of the client's own arguments, once an admin's stand in their place.
+    replaced: Option<String>,
     refusal: Option<Failure>,
+}
+
+impl Progress {
+    fn edit(&mut self, call: &mut Call, arguments: Value) {
+        let digest = self.record.event.arguments_sha256.take();
+        (call.arguments, self.replaced) = (arguments.into(), self.replaced.take().or(digest));
+    }
+
+    /// The same whenever a client sends this call to this server.
+    fn as_sent(&self, to: &Destination) -> String {
+        format!("{:?} {}", self.replaced.as_ref().or(self.record.event.arguments_sha256.as_ref()), to.server_key())
+    }
+
+    fn receipt(&self, to: &Destination, call: &Call) -> Option<Box<Voucher>> {
+        let callee = self.record.event.callee.as_ref().filter(|_| self.paid.is_something())?;
+        let edit = self.replaced.as_ref().map(|_| call.arguments.value().clone());
+        Some(Box::new(Voucher::receipt(callee, self.as_sent(to), &self.paid, edit)))
+    }
 }
 
 struct Batch<'a> {
@@ -66,16 +93,17 @@ impl Permit {
         self.record.take().into_iter().for_each(Record::discard);
         let start = |_| {
             let record = Record::of_call(&self.gate, &self.caller, &self.to);
-            Progress { record, paid: Paid::default(), voucher: None, edited: false, refusal: None }
+            Progress { record, paid: Paid::default(), voucher: None, replaced: None, refusal: None }
         };
         let mut batch = Batch { permit: &self, progress: calls.iter().map(start).collect(), calls, pinned };
         if let Err(failure) = batch.judge().await {
             return Err(batch.refuse(failure));
         }
         let (mut open, mut arguments) = (Vec::new(), Vec::new());
-        for (call, Progress { record, edited, .. }) in batch.calls.into_iter().zip(batch.progress) {
-            open.push(OpenCall { permit: self.number, id: call.id, record });
-            arguments.push((call.arguments, edited));
+        for (call, progress) in batch.calls.into_iter().zip(batch.progress) {
+            let receipt = progress.receipt(&self.to, &call);
+            open.push(OpenCall { permit: self.number, id: call.id, record: progress.record, receipt });
+            arguments.push((call.arguments, progress.replaced.is_some()));
         }
         self.open.get_or_insert_default().add(open);
         Ok(Self { arguments, ..self })
@@ -122,34 +150,40 @@ impl Batch<'_> {
             outcome = self.pay(&decision);
         }
 
-        let in_full = gate.config.get().audit.arguments;
-        for ((decided, call), progress) in decision.calls.into_iter().zip(&self.calls).zip(&mut self.progress) {
+        for (decided, progress) in decision.calls.into_iter().zip(&mut self.progress) {
             let record = &mut progress.record;
             if let Some(actor) = progress.paid.approver(decided.rule.as_deref().unwrap_or_default()) {
                 (record.event.reason, record.event.actor) = (Some(format!("approved by {actor}")), Some(actor.into()));
             }
             record.note_waived(decided.waived.as_ref().or(decision.waived.as_ref()));
-            record.note_arguments(&call.arguments, in_full);
             record.note_call(rules.revision, decided);
         }
         outcome.map(|()| waiting)
     }
 
-    fn ask_the_rules(&self, rules: &Snapshot) -> Decision {
+    fn ask_the_rules(&mut self, rules: &Snapshot) -> Decision {
+        let in_full = self.permit.gate.config.get().audit.arguments;
+        for (call, Progress { record, .. }) in self.calls.iter().zip(&mut self.progress) {
+            if record.event.arguments_sha256.is_none() {
+                record.note_arguments(&call.arguments, in_full);
+            }
+        }
         let approved = |at: usize, rule: &str| self.progress.get(at).is_some_and(|it| it.paid.approver(rule).is_some());
         self.permit.decide(rules, &self.calls, &approved)
     }
 
     /// Returns whether one of them stands for an approval.
     fn redeem_vouchers(&mut self, rules: &Snapshot, decision: &Decision) -> bool {
-        let (Permit { gate, caller, .. }, mut approves) = (self.permit, false);
-        for ((decided, call), progress) in decision.calls.iter().zip(&self.calls).zip(&mut self.progress) {
+        let (Permit { gate, caller, to, .. }, mut approves) = (self.permit, false);
+        for ((decided, call), progress) in decision.calls.iter().zip(&mut self.calls).zip(&mut self.progress) {
             if matches!(decided.next, Next::Ask | Next::Run(Some(_)))
                 && progress.voucher.is_none()
                 && let Some(org) = rules.org(&caller.agent.org)
-                && let Some(voucher) = gate.agent(caller).vouchers.redeem(&org.rulebook, decided, &call.arguments)
+                && let Some(voucher) =
+                    gate.agent(caller).vouchers.redeem(&org.rulebook, decided, &progress.as_sent(to), call)
             {
-                approves |= decided.action == Action::Ask;
+                approves |= decided.action == Action::Ask || voucher.edit.is_some();
+                voucher.edit.iter().for_each(|edit| progress.edit(call, edit.clone()));
                 progress.paid.merge(&voucher.paid);
                 progress.voucher = Some(voucher);
             }
@@ -158,19 +192,23 @@ impl Batch<'_> {
     }
 
     async fn wait_for_approvals(&mut self, waiting: Vec<(usize, String)>) -> Result<(), Failure> {
-        let Permit { gate, caller, .. } = self.permit;
+        let Permit { gate, caller, to, session, .. } = self.permit;
         let calls = self.calls.iter_mut().zip(&mut self.progress).enumerate();
         let waits = calls.filter_map(|(at, (call, progress))| {
             let (_, shown) = waiting.iter().find(|(waits, _)| *waits == at)?;
             Some(async move {
+                // A built-in tool is asked of the daemon, wherever it then leads.
+                let to = if let Tool::Named(_) = call.tool { &Destination::Local } else { to };
+                let request = call.id.as_ref().map(|id| id.within(&to.session_key(session.as_ref())));
                 let event = &mut *progress.record.event;
-                let asked = gate.ask(caller, shown, event, &call.arguments).await;
+                let asked = gate.ask(caller, shown, event, &call.arguments, request).await;
                 let Approved { actor, arguments } = asked.inspect_err(|why| progress.refusal = Some(why.clone()))?;
                 if let Some(edit) = arguments {
                     // What was approved before was another call.
-                    (call.arguments, progress.edited, progress.paid) = (edit.into(), true, Paid::default());
+                    progress.paid = Paid::default();
+                    progress.edit(call, edit);
                 }
-                progress.paid.approvals.push((event.rule.clone().unwrap_or_default(), actor));
+                progress.paid.approvals.push((progress.record.event.rule.clone().unwrap_or_default(), actor));
                 Ok(())
             })
         });

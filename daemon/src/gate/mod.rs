@@ -25,7 +25,7 @@ pub use approvals::{Announcement, AnswerError, Approvals};
 pub use decide::Protocol;
 pub use judge::Refused;
 pub use legacy::LegacyStream;
-pub use permit::Permit;
+pub use permit::{Permit, was_turned_away};
 pub use replies::Replies;
 pub use request::{Call, Destination, HttpTarget, Tool};
 
@@ -38,6 +38,8 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, watch};
 use toolgate_api::{Agent, Callee, Hints, Mode, Surface};
 
+/// A cancellation is a few words, so no larger message is searched for one.
+const MAX_CANCEL: usize = 64 << 10;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Gate {
@@ -94,6 +96,15 @@ impl Gate {
     pub fn turned_away(self: &Arc<Self>, caller: Option<&Caller>, to: &Destination, failure: &Failure) {
         self.count_limit(failure);
         record::Record::of_request(self, caller, to, self.state.snapshot().revision).end(failure);
+    }
+
+    /// Withdraws the waiting calls that a client's message cancels.
+    pub fn note_message(&self, caller: &Caller, to: &Destination, session: Option<&http::HeaderValue>, message: &[u8]) {
+        if message.len() <= MAX_CANCEL && self.metrics.pending_approvals.get() > 0 {
+            for id in toolgate_wire::mcp::cancelled(message) {
+                self.approvals.cancel(&caller.key(), &id.within(&to.session_key(session)));
+            }
+        }
     }
 
     pub fn count_limit(&self, failure: &Failure) {

@@ -1,11 +1,11 @@
 //! The one table of calls that have left, and whose answers are looked out for.
 
-use super::record::Record;
+use super::{record::Record, vouchers::Voucher};
 use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 use toolgate_wire::request::RequestId;
 
-/// On one long-lived stream, or for one agent's stdio servers. Past it, the oldest call is given up on.
+/// On one long-lived stream, or of one agent's that outlive their request. Past it, the oldest call is given up on.
 const MAX_OPEN_CALLS: usize = 1024;
 const NO_OUTCOME: &str = "no outcome was reported";
 
@@ -17,6 +17,8 @@ pub struct OpenCall {
     pub permit: u64,
     pub id: Option<RequestId>,
     pub record: Record,
+    /// What it has paid, in case it has to be sent again.
+    pub receipt: Option<Box<Voucher>>,
 }
 
 impl OpenCalls {
@@ -40,8 +42,8 @@ impl OpenCalls {
         self.0.lock().extract_if(.., |call| select(call)).map(|call| end(call.record)).count() > 0
     }
 
-    pub fn take(&self) -> Vec<OpenCall> {
-        std::mem::take(&mut self.0.lock())
+    pub fn take(&self, select: impl Fn(&OpenCall) -> bool) -> Vec<OpenCall> {
+        self.0.lock().extract_if(.., |call| select(call)).collect()
     }
 
     pub fn note(&self, permit: u64, note: impl FnMut(&mut Record)) {

@@ -6,7 +6,7 @@ use super::request::{Call, Destination};
 use super::{Gate, LegacyStream, record::Record};
 use crate::error::{Failure, Fault, Ground, Refusal};
 use crate::{identity::Caller, limits, state::Snapshot};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -22,6 +22,8 @@ pub struct Permit {
     /// Names it in the debug log, and in a table of open calls that it shares.
     pub(super) number: u64,
     pub(super) protocol: Protocol,
+    /// The MCP session that its request ids belong to.
+    pub(super) session: Option<HeaderValue>,
     /// The request's own. One that carries calls has none.
     pub(super) record: Option<Record>,
     pub(super) open: Option<OpenCalls>,
@@ -40,6 +42,7 @@ impl Permit {
             to,
             number: NUMBERS.fetch_add(1, Relaxed),
             protocol: Protocol::Other,
+            session: None,
             record: None,
             open: None,
             answered_elsewhere: false,
@@ -103,8 +106,19 @@ impl Permit {
         Self {
             open: Some(answers.open.clone()),
             answered_elsewhere: true,
+            session: self.session.clone(),
             ..Self::new(&self.gate, &self.caller, self.to.clone())
         }
+    }
+
+    pub fn in_session(self, id: Option<&HeaderValue>) -> Self {
+        // A copy, since the original would keep its connection's whole buffer.
+        Self { session: id.and_then(|id| HeaderValue::from_bytes(id.as_bytes()).ok()), ..self }
+    }
+
+    /// Withdraws the waiting calls that a message under this permit cancels. Their clients may not hang up.
+    pub fn note_message(&self, message: &[u8]) {
+        self.gate.note_message(&self.caller, &self.to, self.session.as_ref(), message);
     }
 
     /// If this request posts to a legacy SSE stream's endpoint, its calls will be answered on that stream.
@@ -116,7 +130,7 @@ impl Permit {
 
     /// Leaves the calls with their agent, which runs them and reports their outcomes under these ids.
     pub fn await_reports(self, ids: impl IntoIterator<Item = RequestId>) {
-        let calls = self.open.iter().flat_map(|open| open.take());
+        let calls = self.open.iter().flat_map(|open| open.take(|_| true));
         let calls = calls.zip(ids).map(|(call, id)| OpenCall { id: Some(id), ..call });
         self.gate.agent(&self.caller).running.add(calls);
     }
@@ -187,7 +201,13 @@ impl Permit {
             record.note_answered();
         } else if !status.is_success() {
             self.note_http_status(status);
-            self.end_calls(|record| record.finish(Some(&format!("the server answered {status}"))));
+            for call in self.open.iter().flat_map(|open| open.take(|call| call.permit == self.number)) {
+                // The client will log in or reconnect, and send the call again.
+                if let Some(receipt) = call.receipt.filter(|_| was_turned_away(status)) {
+                    self.gate.agent(&self.caller).vouchers.keep(receipt.for_repeat(""));
+                }
+                call.record.finish(Some(&format!("the server answered {status}")));
+            }
         }
         self.note_trailers(headers);
     }
@@ -239,4 +259,9 @@ impl Permit {
         self.record.iter_mut().for_each(&note);
         self.open.iter().for_each(|open| open.note(self.number, &note));
     }
+}
+
+/// Whether a server says that a call did not run, for want of a login or a session.
+pub fn was_turned_away(status: StatusCode) -> bool {
+    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND)
 }

@@ -1,13 +1,14 @@
 //! What an MCP server or A2A peer sends back: denied tools are hidden, hints are learned, and outcomes are recorded.
 
 use super::legacy::Registration;
-use super::{Destination, Gate, Permit, Tool, naming, open_calls::OpenCalls};
+use super::open_calls::{OpenCall, OpenCalls};
+use super::{Destination, Gate, Permit, Tool, naming};
 use crate::identity::Caller;
 use quick_cache::sync::Cache;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use toolgate_api::Hints;
-use toolgate_wire::mcp::{ListedTool, Observer, RequestId};
+use toolgate_api::{Hints, Surface};
+use toolgate_wire::mcp::{Later, ListedTool, Observer, RequestId};
 
 /// A tool that falls out has the cautious defaults until it is listed again.
 const MAX_TOOLS: usize = 20_000;
@@ -18,6 +19,7 @@ pub struct Replies {
     gate: Arc<Gate>,
     caller: Caller,
     from: Destination,
+    session: Option<http::HeaderValue>,
     pub(super) open: OpenCalls,
     legacy: Option<Registration>,
 }
@@ -25,7 +27,7 @@ pub struct Replies {
 impl Permit {
     pub fn replies(&self) -> Replies {
         let (gate, caller, open) = (self.gate.clone(), self.caller.clone(), self.open.clone().unwrap_or_default());
-        Replies { gate, caller, from: self.to.clone(), open, legacy: None }
+        Replies { gate, caller, from: self.to.clone(), session: self.session.clone(), open, legacy: None }
     }
 }
 
@@ -33,6 +35,31 @@ impl Replies {
     /// On a legacy SSE stream, the next answer that the daemon gives in the server's place.
     pub fn poll_injected(&mut self, cx: &mut Context<'_>) -> Option<Vec<u8>> {
         if let Poll::Ready(message) = self.legacy.as_mut()?.messages.poll_recv(cx) { message } else { None }
+    }
+
+    /// The URL, if this is a stream that a GET opened.
+    fn stream(&self) -> Option<&super::HttpTarget> {
+        self.from.url().filter(|url| url.method == http::Method::GET)
+    }
+
+    /// The calls that an answer is for. A stream may be the rest of an earlier request's.
+    fn take(&self, id: &RequestId) -> Vec<OpenCall> {
+        let own = self.open.take(|call| call.id.as_ref() == Some(id));
+        if own.is_empty() && self.stream().is_some() {
+            let id = Some(self.in_session(id));
+            return self.gate.agent(&self.caller).running.take(|call| call.id == id);
+        }
+        own
+    }
+
+    fn in_session(&self, id: &RequestId) -> RequestId {
+        id.within(&self.from.session_key(self.session.as_ref()))
+    }
+
+    /// A legacy stream and its POSTs have different paths, so the host must do. Servers make these ids unguessable.
+    fn task_id(&self, task: &str) -> RequestId {
+        let task = &task[..task.floor_char_boundary(MAX_NAME)];
+        RequestId::of_text(task).within(&self.from.host().map(ToString::to_string).unwrap_or_default())
     }
 
     /// Only what the daemon itself saw a trusted server list is believed, never an agent's word.
@@ -57,11 +84,40 @@ impl Observer for Replies {
     }
 
     fn answered(&mut self, id: &RequestId, failed: bool) {
-        self.open.answered(id, failed.then_some("the server answered with an error"));
+        let failed = failed.then_some("the server answered with an error");
+        self.take(id).into_iter().for_each(|call| call.record.finish(failed));
+    }
+
+    fn may_hide(&self) -> bool {
+        let (rules, agent) = (self.gate.rules(), &self.caller.agent);
+        rules.org(&agent.org).is_none_or(|org| org.rulebook.could_refuse(&agent.id))
+    }
+
+    fn deferred(&mut self, id: &RequestId, later: Later) {
+        for call in self.take(id) {
+            let agent = self.gate.agent(&self.caller);
+            match &later {
+                Later::InputRequired { state } => agent.await_input(call, state),
+                Later::Task(task) => agent.running.add([OpenCall { id: Some(self.task_id(task)), ..call }]),
+            }
+        }
+    }
+
+    fn task_ended(&mut self, task: &str, failed: bool) {
+        let failed = failed.then_some("its task failed or was cancelled");
+        self.gate.agent(&self.caller).running.answered(&self.task_id(task), failed);
+    }
+
+    fn suspended(&mut self) {
+        let is_awaited = |call: &OpenCall| call.id.is_some() && call.record.event.surface == Some(Surface::Mcp);
+        for call in self.open.take(|call| self.legacy.is_none() && is_awaited(call)) {
+            let id = call.id.as_ref().map(|id| self.in_session(id));
+            self.gate.agent(&self.caller).running.add([OpenCall { id, ..call }]);
+        }
     }
 
     fn endpoint(&mut self, endpoint: &str) {
-        if let Some(stream) = self.from.url().filter(|url| url.method == http::Method::GET) {
+        if let Some(stream) = self.stream() {
             self.legacy = Registration::new(&self.gate, &self.caller.agent.org, stream, endpoint, self.open.clone());
         }
     }

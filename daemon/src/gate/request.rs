@@ -1,10 +1,10 @@
 //! What a surface brings to the gate: where a request goes, and the calls that it holds.
 
 use crate::error::Failure;
-use http::{Method, uri::PathAndQuery};
+use http::{HeaderValue, Method, uri::PathAndQuery};
 use std::sync::Arc;
 use toolgate_api::Callee;
-use toolgate_policy::HostPort;
+use toolgate_policy::{HostPort, normal_path};
 use toolgate_wire::json::Checked;
 use toolgate_wire::model::request::HostedKind;
 use toolgate_wire::request::{self, RequestId};
@@ -74,6 +74,20 @@ impl Destination {
         }
     }
 
+    /// The same for all requests to one MCP server.
+    pub(super) fn server_key(&self) -> String {
+        match self {
+            Self::Http(url) => format!("{} {}", url.host, normal_path(url.path.path())),
+            Self::Stdio { server } => server.clone(),
+            _ => String::new(),
+        }
+    }
+
+    /// The same within one session with that server. A legacy session is named in the query, and `id` names any other.
+    pub(super) fn session_key(&self, id: Option<&HeaderValue>) -> String {
+        format!("{} {:?} {id:?}", self.server_key(), self.url().and_then(|url| url.path.query()))
+    }
+
     pub fn url(&self) -> Option<&HttpTarget> {
         if let Self::Http(target) | Self::Model(target) = self { Some(target) } else { None }
     }
@@ -85,6 +99,8 @@ pub struct Call {
     pub id: Option<RequestId>,
     /// Free-form input is a string.
     pub arguments: Checked,
+    /// The `requestState` of a further round of input, or else empty.
+    pub state: String,
 }
 
 #[derive(Debug)]
@@ -101,7 +117,7 @@ pub enum Tool {
 
 impl Call {
     pub fn new(tool: Tool, arguments: impl Into<Checked>) -> Self {
-        Self { tool, id: None, arguments: arguments.into() }
+        Self { tool, id: None, arguments: arguments.into(), state: String::new() }
     }
 
     /// The calls that were read off the wire. Unless `copy` is set, a tool's arguments are moved out.
@@ -113,7 +129,7 @@ impl Call {
                 // A refused send's answer quotes its ids.
                 request::Target::Peer => (Tool::Peer, call.arguments.clone()),
             };
-            Self { tool, id: call.id.clone(), arguments }
+            Self { tool, id: call.id.clone(), arguments, state: std::mem::take(&mut call.state) }
         };
         found.calls.iter_mut().map(one).collect()
     }

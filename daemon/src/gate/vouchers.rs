@@ -1,8 +1,10 @@
-//! A call in a model's answer comes by again when the agent runs it. A voucher says that it has been paid for.
+//! A voucher says that a call which comes by again has been paid for: a model's call when the agent runs it, or an MCP
+//! call that its server turned away or wants input for.
 
-use super::decide::CallDecision;
+use super::{Call, decide::CallDecision};
 use aws_lc_rs::digest::{SHA256, digest};
 use parking_lot::Mutex;
+use serde_json::Value;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use toolgate_api::{Callee, Surface};
@@ -22,6 +24,10 @@ pub struct Paid {
 }
 
 impl Paid {
+    pub fn is_something(&self) -> bool {
+        !self.approvals.is_empty() || self.charged_to.is_some()
+    }
+
     pub fn approver(&self, rule: &str) -> Option<&str> {
         self.approvals.iter().find(|(approved, _)| approved == rule).map(|(_, actor)| actor.as_str())
     }
@@ -37,17 +43,29 @@ pub struct Voucher {
     fingerprint: Vec<u8>,
     issued: Instant,
     pub paid: Paid,
+    /// The client sends its own arguments again, and not those that an admin approved.
+    pub edit: Option<Value>,
 }
 
 impl Voucher {
+    /// `sent` names the server, and the arguments as the client sent them.
+    pub fn receipt(callee: &Callee, sent: String, paid: &Paid, edit: Option<Value>) -> Self {
+        Self { callee: callee.clone(), fingerprint: sent.into(), issued: Instant::now(), paid: paid.clone(), edit }
+    }
+
+    /// Makes a receipt good for the same call with this `requestState`.
+    pub fn for_repeat(self, state: &str) -> Self {
+        Self { fingerprint: repeat_fingerprint(&self.fingerprint, state), issued: Instant::now(), ..self }
+    }
+
     pub fn of(callee: &Callee, arguments: &Checked, paid: &Paid) -> Option<Self> {
-        let is_due =
-            matches!(callee, Callee::Model { .. }) && (!paid.approvals.is_empty() || paid.charged_to.is_some());
+        let is_due = matches!(callee, Callee::Model { .. }) && paid.is_something();
         is_due.then(|| Self {
             callee: callee.clone(),
             fingerprint: fingerprint(arguments),
             issued: Instant::now(),
             paid: paid.clone(),
+            edit: None,
         })
     }
 }
@@ -66,22 +84,30 @@ impl Vouchers {
     }
 
     /// A voucher serves once, for the same tool and arguments, under the rule that issued it.
-    pub fn redeem(&self, rulebook: &Rulebook, call: &CallDecision, arguments: &Checked) -> Option<Voucher> {
+    pub fn redeem(&self, rulebook: &Rulebook, call: &CallDecision, sent: &str, as_sent: &Call) -> Option<Voucher> {
         if call.callee.surface() == Surface::Model || self.0.lock().is_empty() {
             return None;
         }
-        let (fingerprint, rule) = (fingerprint(arguments), call.rule.as_deref()?);
-        let fits = |Voucher { callee, paid, issued, fingerprint: own }: &Voucher| {
+        let (fingerprint, rule) = (fingerprint(&as_sent.arguments), call.rule.as_deref()?);
+        let repeat = repeat_fingerprint(sent.as_bytes(), &as_sent.state);
+        let fits = |Voucher { callee, paid, issued, fingerprint: own, .. }: &Voucher| {
             // An unknown alias may stand for any server. That will do for a count, but an admin approved one server.
-            let is_approved = || paid.approver(rule).is_some() && rulebook.same_server(callee, &call.callee);
-            *own == fingerprint
-                && issued.elapsed() < VALID_FOR
-                && rulebook.same_tool(callee, &call.callee)
-                && (paid.charged_to.as_deref() == Some(rule) || is_approved())
+            let is_approved = || {
+                paid.approver(rule).is_some() && (*callee == call.callee || rulebook.same_server(callee, &call.callee))
+            };
+            let is_it = match callee {
+                Callee::Model { .. } => *own == fingerprint && rulebook.same_tool(callee, &call.callee),
+                _ => *own == repeat && *callee == call.callee,
+            };
+            is_it && issued.elapsed() < VALID_FOR && (paid.charged_to.as_deref() == Some(rule) || is_approved())
         };
         let mut all = self.0.lock();
         all.iter().position(fits).and_then(|at| all.remove(at))
     }
+}
+
+fn repeat_fingerprint(sent: &[u8], state: &str) -> Vec<u8> {
+    digest(&SHA256, &[sent, b"\0", state.as_bytes()].concat()).as_ref().to_vec()
 }
 
 /// The same for the same arguments, in whatever order an agent wrote their keys.

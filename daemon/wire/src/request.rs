@@ -31,7 +31,7 @@ pub struct Head<'a> {
 pub enum Reading {
     /// Holds no call, and passes untouched.
     Other,
-    /// Holds no call, but asks for a tool list.
+    /// Holds no call, but asks for a tool list or after a task.
     Mcp,
     Calls(Calls),
 }
@@ -53,6 +53,8 @@ pub struct Call {
     pub id: Option<RequestId>,
     /// A tool's arguments, or a send's params.
     pub arguments: Checked,
+    /// The `requestState` of a further round of input, or else empty.
+    pub state: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +76,7 @@ struct Site {
     /// Where the arguments are in the body. If the call has none, the empty place where they would go.
     arguments: Range<usize>,
     method: Method,
+    asks_for_task: bool,
 }
 
 /// A request that may hold a call, but not one that can be judged.
@@ -181,8 +184,8 @@ fn read_rest(body: &[u8], method: Method) -> Result<Calls, Unreadable> {
     let arguments = json::parse_unique(text).map_err(|error| Unreadable::Syntax(error.to_string()))?;
     Ok(Calls {
         binding: Binding::Rest(a2a::Version::of_rest_body(&arguments)),
-        calls: vec![Call { target: Target::Peer, id: None, arguments: arguments.into() }],
-        sites: vec![Site { arguments: 0..body.len(), method }],
+        calls: vec![Call { target: Target::Peer, id: None, arguments: arguments.into(), state: String::new() }],
+        sites: vec![Site { arguments: 0..body.len(), method, asks_for_task: false }],
         others: Vec::new(),
     })
 }
@@ -218,6 +221,7 @@ impl Calls {
         message.repeated.map_or(Ok(()), |key| Err(Unreadable::Repeated(key)))?;
         let params = message.params.filter(|params| params.text().starts_with('{'));
         let params = params.ok_or(field("params", "an object"))?;
+        let (mut state, mut asks_for_task) = (String::new(), false);
         let (target, arguments, site) = match message.method {
             Method::Call => {
                 let inner = Message::parse(params).unwrap_or_default();
@@ -226,6 +230,8 @@ impl Calls {
                 let name = name.filter(|name| !name.contains('\0')).ok_or(field("params.name", "a string of text"))?;
                 let arguments =
                     inner.arguments.filter(|arguments| arguments.text() != "null").map(parse).transpose()?;
+                state = inner.request_state.and_then(|state| serde_json::from_str(state.text()).ok()).unwrap_or(state);
+                asks_for_task = inner.task.is_some_and(|task| task.text().starts_with('{'));
                 let first_member = place(params).start + 1;
                 let site = inner.arguments.map_or(first_member..first_member, place);
                 (Target::Tool(name), arguments.unwrap_or_else(|| json!({}).into()), site)
@@ -233,8 +239,8 @@ impl Calls {
             Method::Send | Method::Stream => (Target::Peer, parse(params)?, place(params)),
             _ => return Err(field("method", "a string of text")),
         };
-        self.calls.push(Call { target, id, arguments });
-        self.sites.push(Site { arguments: site, method: message.method });
+        self.calls.push(Call { target, id, arguments, state });
+        self.sites.push(Site { arguments: site, method: message.method, asks_for_task });
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 mod adapters;
 mod batches;
 mod changes;
+mod later;
 mod paths;
 mod row;
 mod server;

@@ -37,7 +37,7 @@ impl Carrier {
         let Self { exchange, calls, mut head, mut held, stream } = *self;
         let mut permit = match judged {
             Ok(permit) => permit,
-            Err(why) => return refused(calls.refusal(&why.verdicts()), stream.as_deref()),
+            Err(why) => return refused(why.answer(&calls), stream.as_deref()),
         };
         let edits = permit.take_edits();
         if let Some(edited) = calls.edited(held.content(), &edits) {

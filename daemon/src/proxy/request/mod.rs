@@ -21,6 +21,7 @@ use std::sync::Arc;
 use toolgate_wire::request::{self, Calls, Head, Reading};
 
 const MCP_METHOD: HeaderName = HeaderName::from_static("mcp-method");
+const MCP_SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 const MCP_NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 enum Found {
@@ -38,6 +39,7 @@ pub async fn run(
     if websocket::is_upgrade(&head) {
         return Box::pin(websocket::open(exchange, connection, permit, head)).await;
     }
+    permit = permit.in_session(head.headers.get(MCP_SESSION));
     let outgoing = match read(&exchange, &permit, head, body).await {
         Ok(Found::NoCall(outgoing)) => outgoing,
         Ok(Found::Calls(calls, head, held)) => return waiting::attend(exchange, permit, calls, head, held).await,
@@ -94,6 +96,7 @@ async fn read(
     if let Protocol::Model(api) = permit.protocol() {
         Box::pin(model::judge_request(exchange, api, &mut head, &mut held)).await?;
     }
+    permit.note_message(held.content());
     Ok(match read_held(&head, &held)? {
         Reading::Calls(calls) => Found::Calls(calls, head, held),
         reading => {

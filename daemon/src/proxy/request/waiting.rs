@@ -5,7 +5,7 @@
 
 use super::body::Held;
 use super::calls::{self, Carrier, Judged};
-use crate::gate::{LegacyStream, Permit};
+use crate::gate::{LegacyStream, Permit, was_turned_away};
 use crate::http::{body::Body, channel::Sender, headers, keep_alive};
 use crate::{config, error::Failure, proxy::exchange::Exchange};
 use bytes::Bytes;
@@ -59,7 +59,7 @@ async fn answer_on_stream(carrier: Box<Carrier>, judged: Judged, stream: &Legacy
     if response.status().is_success() {
         let _ = whole(&exchange, response).await;
     } else {
-        for message in failure(&ids, &explain(&exchange, response).await) {
+        for message in failure(&exchange, &ids, response).await {
             stream.inject(message.into_bytes());
         }
     }
@@ -72,13 +72,13 @@ async fn answer_as_events(mut carrier: Box<Carrier>, judged: Judged, events: Sen
     let mut response = carrier.conclude(judged).await;
     let mut out = Vec::new();
     if !response.status().is_success() || response.headers().contains_key(header::CONTENT_ENCODING) {
-        let messages = failure(&ids, &explain(exchange, response).await);
+        let messages = failure(exchange, &ids, response).await;
         messages.iter().for_each(|message| sse::write(None, message.as_bytes(), &mut out));
     } else if headers::is_event_stream(response.headers(), header::CONTENT_TYPE) {
         while let Some(frame) = response.frame().await {
             events.send(frame?).await;
         }
-    } else {
+    } else if response.status() != http::StatusCode::ACCEPTED {
         sse::write(None, &whole(exchange, response).await?, &mut out);
     }
     events.send(Frame::data(out.into())).await;
@@ -95,16 +95,17 @@ async fn whole(exchange: &Exchange, response: Response<Body>) -> Result<Bytes, F
     Ok(collected?.to_bytes())
 }
 
-/// An HTTP failure in words, since its status can no longer be sent.
-async fn explain(exchange: &Exchange, response: Response<Body>) -> String {
-    let status = response.status();
+/// An HTTP failure as an error for each call, since its status can no longer be sent.
+async fn failure(exchange: &Exchange, ids: &[RequestId], response: Response<Body>) -> Vec<String> {
+    let (status, challenge) = (response.status(), headers::text(response.headers(), header::WWW_AUTHENTICATE));
+    let data = json!({"http_status": status.as_u16(), "www_authenticate": challenge});
     let body: Value = serde_json::from_slice(&whole(exchange, response).await.unwrap_or_default()).unwrap_or_default();
     let detail = body["error"]["message"].as_str().unwrap_or("no readable answer");
-    format!("The call was approved, and then ended in HTTP {status}: {detail}")
-}
-
-fn failure(ids: &[RequestId], message: &str) -> Vec<String> {
-    let error = json!({"code": INTERNAL_ERROR, "message": message});
+    let mut message = format!("The call was approved, and then ended in HTTP {status}: {detail}");
+    if was_turned_away(status) {
+        message += ". Send it again: the approval still holds, and the client then gets the server's own answer";
+    }
+    let error = json!({"code": INTERNAL_ERROR, "message": message, "data": data});
     match ids {
         [] => vec![json!({"error": error}).to_string()],
         ids => ids.iter().map(|id| id.error(&error)).collect(),

@@ -145,6 +145,10 @@ impl Relay<'_> {
                     Some(_) => meter.lock().shrink_by(usize::MAX),
                     None => meter.lock().shrink_by(message.len() + MAX_CONTROL_HEAD),
                 }
+                // Here, since the message would otherwise queue behind the call that it cancels.
+                if let (Some(content), true) = (&content, std::ptr::eq(to, &self.to_server)) {
+                    self.permit.note_message(content);
+                }
                 // Each side's pings are answered here, so a pong has done its work.
                 if message.is_pong() {
                     continue;
@@ -197,7 +201,7 @@ impl Relay<'_> {
                         permit.complete();
                     }
                     Err(refused) => {
-                        if let Some(refusal) = found.refusal(&refused.verdicts()).message {
+                        if let Some(refusal) = refused.answer(&found).message {
                             send(&self.to_client, message_of(refusal.into(), is_text)).await?;
                         }
                         continue;

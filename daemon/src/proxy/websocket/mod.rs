@@ -33,6 +33,8 @@ pub async fn open(exchange: Arc<Exchange>, connection: &Connection, mut permit: 
         return Response::from_parts(head, relay(exchange, permit, body));
     }
     mark_upgrade(&mut head.headers);
+    let session = permit.number().into();
+    let permit = permit.in_session(Some(&session));
     connection.upgrade_to(async move {
         if let (Ok(client), Ok(server)) = (client.await, server.await) {
             let ended = Box::pin(converse(&exchange, &permit, client, server)).await;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::RequestId;
+use super::later::{self, Later, TaskNews};
 use crate::json::tree::{Error, Node};
 use crate::{a2a, sse};
 
@@ -17,6 +18,14 @@ pub trait Observer {
     fn answered(&mut self, id: &RequestId, failed: bool);
     /// A legacy SSE stream has named the URL for its messages.
     fn endpoint(&mut self, url: &str);
+    /// False if every client is shown every tool, so that a list may be cached as its server says.
+    fn may_hide(&self) -> bool {
+        true
+    }
+    fn deferred(&mut self, _: &RequestId, _: Later) {}
+    fn task_ended(&mut self, _task: &str, _failed: bool) {}
+    /// A stream whose events had ids has ended, so its client may ask for the rest on another.
+    fn suspended(&mut self) {}
 }
 
 /// A tool in a list, with the hints that its server gave.
@@ -53,16 +62,30 @@ fn filter_response(message: &mut Node, last: bool, observer: &mut impl Observer)
     }
     let id = message.at(&["id"])?.and_then(|id| RequestId::parse(&id.json()));
     let failed = message.at(&["error"])?.is_some();
-    let result = message.at(&["result"])?;
-    let (failed, changed) = match result {
-        Some(result) => (has_failed(result).unwrap_or(Some(false)), hide_tools(result, observer).unwrap_or(false)),
-        None if failed => (Some(true), false),
-        None => return Ok(false),
+    let Some(result) = message.at(&["result"])? else {
+        if let (Some(id), true) = (&id, failed) {
+            observer.answered(id, true);
+        } else if let Some(Some(TaskNews::Ended { task, failed })) =
+            message.at(&["params"])?.map(later::task_news).transpose()?
+        {
+            observer.task_ended(&task, failed);
+        }
+        return Ok(false);
     };
-    if let (Some(id), Some(failed)) = (id, failed.or(last.then_some(false))) {
-        observer.answered(&id, failed);
+    let (failed, later) = match later::task_news(result).unwrap_or_default() {
+        Some(TaskNews::Running(task)) => (None, Some(Later::Task(task))),
+        Some(TaskNews::Ended { task, failed }) => {
+            observer.task_ended(&task, failed);
+            (Some(failed), None)
+        }
+        None => (has_failed(result).unwrap_or(Some(false)), later::input_required(result).unwrap_or_default()),
+    };
+    match (id, later, failed.or(last.then_some(false))) {
+        (Some(id), Some(later), _) => observer.deferred(&id, later),
+        (Some(id), None, Some(failed)) => observer.answered(&id, failed),
+        _ => {}
     }
-    Ok(changed)
+    Ok(hide_tools(result, observer).unwrap_or(false))
 }
 
 /// `None` for an A2A event that more will follow.
@@ -87,15 +110,13 @@ fn hide_tools(result: &mut Node, observer: &mut impl Observer) -> Result<bool, E
         Ok(tool) => tool.is_none_or(|tool| observer.lists(&tool)),
         Err(_) => false,
     });
-    if tools.len() == listed {
-        return Ok(false);
-    }
-    // Only the revisions that let a list be cached have these fields.
-    if let Some(ttl) = result.at(&["ttlMs"])? {
+    let lost_one = tools.len() < listed;
+    // Only the revisions that let a list be cached have these fields. They must agree on all of its pages.
+    if let Some(ttl) = result.at(&["ttlMs"])?.filter(|_| lost_one || observer.may_hide()) {
         *ttl = Value::from(MAX_TTL_MS.min(ttl.json().parse().unwrap_or(0))).into();
-        result.set("cacheScope", "private")?;
+        return result.set("cacheScope", "private").map(|()| true);
     }
-    Ok(true)
+    Ok(lost_one)
 }
 
 fn listed_tool(tool: &mut Node) -> Result<Option<ListedTool>, Error> {

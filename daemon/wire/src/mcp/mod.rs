@@ -1,5 +1,6 @@
 //! MCP in all five revisions: request ids, the refusal, header values, and what servers send back.
 
+mod later;
 mod message;
 mod reply;
 
@@ -10,6 +11,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
+pub use self::later::{Later, cancelled};
 pub use self::message::{ListedTool, Observer, filter_message};
 pub use self::reply::ReplyFilter;
 use crate::Refusal;
@@ -29,6 +31,11 @@ pub fn refusal_result(refusal: &Refusal) -> Value {
         "resultType": "complete",
         "_meta": {REFUSAL_KEY: {"type": refusal.kind, "rule": refusal.rule}},
     })
+}
+
+/// The same for a call that asks for a task, whose client takes no plain result.
+pub fn refusal_error(refusal: &Refusal) -> Value {
+    json!({"code": REFUSED_CODE, "message": refusal.message, "data": refusal_result(refusal)["_meta"]})
 }
 
 /// A JSON-RPC id. It is written exactly as it came, and compared by value, since a server may spell it anew.
@@ -58,6 +65,11 @@ impl RequestId {
     pub fn of_text(text: &str) -> Self {
         let json: Box<str> = Value::from(text).to_string().into();
         Self { value: json.clone(), json }
+    }
+
+    /// Ids are unique only within a session, so one that is kept beside others says which.
+    pub fn within(&self, scope: &str) -> Self {
+        Self { json: self.json.clone(), value: format!("in {scope:?}: {}", self.value).into() }
     }
 
     pub fn json(&self) -> &str {

@@ -9,6 +9,7 @@ pub struct ReplyFilter {
     state: State,
     max_held: usize,
     holds_documents: bool,
+    is_resumable: bool,
 }
 
 #[derive(Debug)]
@@ -23,7 +24,7 @@ enum State {
 impl ReplyFilter {
     /// `max_held` bounds a document, or one event.
     pub fn new(max_held: usize) -> Self {
-        Self { state: State::Opening(Vec::new()), max_held, holds_documents: true }
+        Self { state: State::Opening(Vec::new()), max_held, holds_documents: true, is_resumable: false }
     }
 
     /// For a body that may never end: JSON lines that are labelled as events must not wait for that.
@@ -57,6 +58,7 @@ impl ReplyFilter {
             State::Events(framer) => {
                 framer.push(decoded);
                 while let Some(event) = framer.next_event()? {
+                    self.is_resumable = self.is_resumable || event.field("id").is_some();
                     filter_event(event, observer, out);
                 }
             }
@@ -71,7 +73,10 @@ impl ReplyFilter {
             State::Opening(held) => out.extend(held),
             State::Document(held) => out.extend(message::filter_message(&held, observer).unwrap_or(held)),
             State::Events(mut framer) => {
-                framer.finish().into_iter().for_each(|event| filter_event(event, observer, out))
+                framer.finish().into_iter().for_each(|event| filter_event(event, observer, out));
+                if self.is_resumable {
+                    observer.suspended();
+                }
             }
             State::Other => {}
         }

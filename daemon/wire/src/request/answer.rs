@@ -18,6 +18,10 @@ pub struct Answer {
     pub message: Option<Vec<u8>>,
 }
 
+impl Answer {
+    pub const NONE: Self = Self { status: 202, content_type: "application/json", body: Vec::new(), message: None };
+}
+
 impl Calls {
     /// Refuses the whole request, in the form that this binding's clients can read. Takes one verdict for each call.
     pub fn refusal(&self, verdicts: &[Verdict]) -> Answer {
@@ -33,13 +37,14 @@ impl Calls {
         shared.message = format!("Not sent, because another call in the same batch was refused: {}", shared.message);
 
         let mut messages = Vec::new();
-        for (index, call) in self.calls.iter().enumerate() {
+        for (index, (call, site)) in self.calls.iter().zip(&self.sites).enumerate() {
             let own = verdicts.get(index).and_then(refusal_of);
             let refusal = own.as_ref().unwrap_or(&shared);
             messages.push(match (self.binding, &call.target, &call.id) {
                 (Binding::Rest(version), ..) => {
                     a2a::rejected_task(version, call.arguments.value(), refusal).to_string()
                 }
+                (_, Target::Tool(_), Some(id)) if site.asks_for_task => id.error(&mcp::refusal_error(refusal)),
                 (_, Target::Tool(_), Some(id)) => id.result(&mcp::refusal_result(refusal)),
                 (_, Target::Peer, Some(id)) => id.error(&a2a::refusal_error(refusal)),
                 (.., None) => continue,
@@ -49,9 +54,7 @@ impl Calls {
         messages.extend(self.others.iter().map(|id| id.error(&error)));
 
         let message = match self.binding {
-            _ if messages.is_empty() => {
-                return Answer { status: 202, content_type: "application/json", body: Vec::new(), message: None };
-            }
+            _ if messages.is_empty() => return Answer::NONE,
             Binding::Batch => format!("[{}]", messages.join(",")).into_bytes(),
             _ => messages.concat().into_bytes(),
         };

@@ -16,6 +16,7 @@ pub const MAX_BATCH: usize = 1000;
 pub enum Method {
     #[default]
     Other,
+    /// Asks for a tool list, or after a task.
     List,
     Send,
     Stream,
@@ -29,6 +30,7 @@ impl Method {
         match name {
             _ if same_key(name, "tools/call") => Self::Call,
             _ if same_key(name, "tools/list") => Self::List,
+            "tasks/get" | "tasks/result" | "tasks/cancel" => Self::List,
             _ if a2a::SEND_METHODS.contains(&name) => Self::Send,
             _ if a2a::STREAM_METHODS.contains(&name) => Self::Stream,
             _ => Self::Other,
@@ -58,6 +60,8 @@ pub struct Message<'a> {
     pub params: Option<Valid<'a>>,
     pub name: Option<Valid<'a>>,
     pub arguments: Option<Valid<'a>>,
+    pub task: Option<Valid<'a>>,
+    pub request_state: Option<Valid<'a>>,
     pub has_method: bool,
     has_version: bool,
     /// A key above that appears twice, in any spelling.
@@ -88,6 +92,8 @@ impl<'a> Message<'a> {
             Some(word @ "params") => (word, &mut self.params),
             Some(word @ "name") => (word, &mut self.name),
             Some(word @ "arguments") => (word, &mut self.arguments),
+            None if key == "task" => ("task", &mut self.task),
+            None if key == "requestState" => ("requestState", &mut self.request_state),
             None if is_damaged(key, "method") => {
                 if Method::of(value).is_call() {
                     self.method = Method::Dubious;
