@@ -109,3 +109,25 @@ async fn a_reload_that_ends_anonymous_access_ends_an_anonymous_socket() {
         assert!(matches!(last, None | Some(Err(_) | Ok(Message::Close(_)))), "{last:?}");
     }
 }
+
+#[tokio::test]
+async fn a_cancel_withdraws_the_call_that_waits_ahead_of_it() {
+    let gate = Toolgate::start().await;
+    gate.add_policy(json!({"name": "ask", "action": "ask", "tool": "pay"})).await;
+    let (mut agent, mut server) = pair(&gate.client()).await;
+    agent.send(Message::text(call("pay"))).await.unwrap();
+    until("the call to wait", async || gate.metric("toolgate_pending_approvals").await == 1.0).await;
+    let cancel = r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}"#;
+    agent.send(Message::text(cancel)).await.unwrap();
+    assert_eq!(next(&mut server).await, Message::text(cancel));
+    assert_eq!(gate.records("kind=call", 1).await[0]["status"], "failed");
+}
+
+#[tokio::test]
+async fn a_reload_that_ends_its_address_exception_ends_a_socket() {
+    let gate = Toolgate::start().await;
+    let (mut agent, _server) = pair(&gate.client()).await;
+    gate.reload("egress.allow_reserved = []").await;
+    assert!(matches!(next(&mut agent).await, Message::Close(Some(frame)) if frame.code == CloseCode::Policy));
+    assert_eq!(gate.records("kind=request", 1).await[0]["status"], "denied");
+}

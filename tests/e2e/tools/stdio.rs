@@ -119,3 +119,25 @@ async fn a_wrapper_that_cannot_start_says_why() {
     gate.ctl(&["mcp-stdio", "--server", "yabanin", "--", "true"]).await.fails(2, "built-in tools");
     gate.ctl(&["mcp-stdio", "--server", "files"]).await.fails(2, "CMD");
 }
+
+#[tokio::test]
+async fn rounds_of_input_are_charged_once_and_a_task_is_recorded_by_its_end() {
+    const SERVER: &str = r#"
+    while read -r line; do
+        case $line in
+        *tasks/get*) result='{"taskId":"t","status":"failed"}' ;;
+        *requestState*) result='{"resultType":"task","taskId":"t","status":"working"}' ;;
+        *) result='{"resultType":"input_required","requestState":"s"}' ;;
+        esac
+        echo '{"jsonrpc":"2.0","id":1,"result":'"$result}"
+    done"#;
+    let gate = Toolgate::start().await;
+    gate.add_policy(json!({"name": "quota", "action": "allow", "tool": "pay", "limit": "1/hour"})).await;
+    let mut session = Session::start(&gate, &["mcp-stdio", "--server", "files", "--", "sh", "-c", SERVER]).await;
+    let again = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"pay","requestState":"s"}}"#;
+    assert_eq!(session.call("pay").await["resultType"], "input_required");
+    assert_eq!(session.ask(again).await["result"]["resultType"], "task");
+    assert_eq!(session.ask(again).await["result"]["blocked"], true);
+    session.ask(r#"{"jsonrpc":"2.0","id":1,"method":"tasks/get","params":{"taskId":"t"}}"#).await;
+    assert_calls(&gate, &["completed", "denied", "failed"].map(|status| ("mcp:files:pay", status))).await;
+}
