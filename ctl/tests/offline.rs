@@ -71,9 +71,32 @@ fn an_error_in_a_rules_file_gives_its_line() {
         ("\"*.paste.example\"", "*.paste.example", "in.yaml:20: a value that starts with * needs quotes"),
         ("http://localhost:9/mcp", "ftp://localhost/", "in.yaml:28: servers[0].url"),
         ("tool: delete_repo", "tool: read_repo", "in.yaml:34: expect[0]"),
-        ("version: 1", "version: 2\nlater: true", "in.yaml:2: version: this toolgatectl reads version 1"),
+        ("version: 1", "version: 3\nlater: true", "in.yaml:2: version: this toolgatectl reads versions 1 to 2"),
     ] {
         assert_refused(&["check", "in.yaml"], RULES.replace(good, bad), expected);
+    }
+}
+
+#[test]
+fn check_reads_conditions_and_gives_the_line_of_a_bad_one() {
+    const CONDITIONS: &str = include_str!("samples/rules-v2.yaml");
+    for file in [CONDITIONS.into(), CONDITIONS.replace('\n', "\r\n"), CONDITIONS.replace("version: 2", "version: 1")] {
+        let ran = run(&["check", "in.yaml"], file);
+        assert!(ran.stdout.contains("4 expectations met") && ran.stderr.is_empty(), "{}{}", ran.stdout, ran.stderr);
+    }
+    for (from, to, expected) in [
+        ("amount > 100", "amount => 100", r#"in.yaml:24: policies[3].when.where[0]: "amount => 100" at character 8"#),
+        ("path: ~/.ssh/**", "path: .ssh", "in.yaml:13: policies[1].when.path[0]"),
+        ("path: ~/.ssh/**", "path: []", "in.yaml:13: an empty list could never hold"),
+        ("path: ~/.ssh/**", "paths: /a", "in.yaml:13: unknown field"),
+        ("path: ~/.ssh/**", "path: **/.env", "in.yaml:13: a value that starts with * needs quotes"),
+        (r#""!/tmp/**""#, "!/tmp/** ", "in.yaml:18: a value that starts with ! needs quotes"),
+        (r#""!/tmp/**""#, "! /tmp/**", "in.yaml:18: a value that starts with ! needs quotes"),
+        ("      path: ~/.ssh/**\n", "", "in.yaml:12: expected mapping"),
+        ("cwd: /src/app", "cwd: app", "in.yaml:47: expect[1].cwd"),
+        ("git push -f}", "git push}", r#"in.yaml:42: expect[0]: "Bash" should be deny, and is allow"#),
+    ] {
+        assert_refused(&["check", "in.yaml"], CONDITIONS.replace(from, to), expected);
     }
 }
 

@@ -300,3 +300,24 @@ scene(
     assert.equal((await daemon.api('GET', `${ORG}/tool-policies/by-keys`)).tool, 'rm');
   },
 );
+
+scene('a rule shows its conditions, and keeps them when it is edited or switched', async ({ daemon, open }) => {
+  const when = { command: ['git push -f', '"<b>"'], where: ['timeout > 5'] };
+  await daemon.api('POST', `${ORG}/tool-policies`, { name: 'no-force', action: 'deny', tool: 'local:shell', when });
+  const host = { name: 'keep', action: 'deny', host: 'api.test', when: { method: ['DELETE'] } };
+  await daemon.api('POST', `${ORG}/host-rules`, host);
+  const page = await open('Tool Policy');
+  await shows(region(page, 'Tool rules'), 'git push -f', '"<b>"', 'timeout > 5');
+
+  await button(page, 'Edit no-force').click();
+  await shows(dialog(page), 'git push -f');
+  await complete(page, 'Save rule', { Agent: 'nobody' });
+  await shows(page.locator('#toasts'), 'no agent nobody');
+  await labelled(page, 'Enable no-force').uncheck();
+  const stored = () => daemon.api('GET', `${ORG}/tool-policies/no-force`);
+  await becomes(async () => (await stored()).enabled, false);
+  assert.deepEqual((await stored()).when, when);
+
+  await page.getByRole('link', { name: 'Host rules' }).click();
+  await shows(region(page, 'Host rules'), 'DELETE');
+});

@@ -27,7 +27,8 @@ const ROUTES: &[(Needs, &str)] = &[
         GET ORG/tool-policies/{name}, GET ORG/tool-policies/presets, POST ORG/explain, GET ORG/host-rules,
         GET ORG/host-rules/{name}, GET ORG/servers, GET ORG/servers/{name}, GET ORG/peers, GET ORG/peers/{name},
         GET ORG/rules, POST ORG/rules/diff, GET ORG/rules/suggest, POST ORG/rules/replay, GET ORG/history,
-        GET ORG/approvals, GET ORG/standing-approvals, GET ORG/stats",
+        GET ORG/approvals, GET ORG/standing-approvals, GET ORG/stats, GET ORG/tools, GET ORG/tools/{name},
+        GET ORG/unmapped-tools",
     ),
     (
         Needs::Write,
@@ -39,7 +40,8 @@ const ROUTES: &[(Needs, &str)] = &[
         POST ORG/servers, PATCH ORG/servers/{name}, DELETE ORG/servers/{name}, POST ORG/peers,
         PATCH ORG/peers/{name}, DELETE ORG/peers/{name}, PUT ORG/rules, POST ORG/history/{revision}/rollback,
         POST ORG/approvals/{approval}/approve, POST ORG/approvals/{approval}/reject,
-        DELETE ORG/standing-approvals/{approval}, DELETE ORG/tool-policies/presets/{preset}",
+        DELETE ORG/standing-approvals/{approval}, DELETE ORG/tool-policies/presets/{preset}, POST ORG/tools,
+        DELETE ORG/tools/{name}, PATCH ORG/agents/{agent}",
     ),
     (Needs::GlobalRead, "GET /api/audit/verify, GET /api/admin-tokens"),
     (

@@ -85,7 +85,7 @@ async fn a_bad_request_names_its_cause_and_changes_nothing() {
             "secret",
         ),
         ("PUT", "ORG/rules", "", 400, "version"),
-        ("PUT", "ORG/rules", r#"{"version": 2}"#, 400, "version"),
+        ("PUT", "ORG/rules", r#"{"version": 3}"#, 400, "version"),
         ("PUT", "ORG/rules", r#"{"version": 1, "policies": [{"name": 1}]}"#, 400, "policies[0].name"),
         ("POST", "ORG/history/last/rollback", "", 400, "revision"),
         ("POST", "ORG/history/999/rollback", "", 404, "revision 999"),

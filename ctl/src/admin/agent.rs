@@ -8,7 +8,8 @@ use crate::{
     },
 };
 use anyhow::Result;
-use toolgate_api::{Agent, AgentToken, NewAgent};
+use clap::ArgGroup;
+use toolgate_api::{Agent, AgentPatch, AgentToken, NewAgent};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -18,6 +19,21 @@ pub enum Command {
         /// Also know this agent by the user of its processes, with no token: a number or a name
         #[arg(long, value_name = "N", value_parser = values::uid)]
         uid: Option<u32>,
+        #[command(flatten)]
+        workplace: Workplace,
+    },
+    /// Change where an agent works
+    #[command(group(ArgGroup::new("change").required(true).multiple(true).args(["workspace", "home", "no_workspace", "no_home"])))]
+    Set {
+        id: String,
+        #[command(flatten)]
+        workplace: Workplace,
+        /// Forget the workspace
+        #[arg(long, conflicts_with = "workspace")]
+        no_workspace: bool,
+        /// Forget the home
+        #[arg(long, conflicts_with = "home")]
+        no_home: bool,
     },
     /// List the org's agents
     List,
@@ -31,22 +47,41 @@ pub enum Command {
     Thaw { id: String },
 }
 
+#[derive(clap::Args)]
+pub struct Workplace {
+    /// What $WORKSPACE stands for in rules, where neither `run` nor `env` starts the agent
+    #[arg(long, value_name = "DIR", value_parser = values::directory)]
+    workspace: Option<String>,
+    /// What ~ stands for there
+    #[arg(long, value_name = "DIR", value_parser = values::directory)]
+    home: Option<String>,
+}
+
 impl Command {
     pub async fn run(self, cx: &Context) -> Result<()> {
         let agents = cx.org_route("agents");
         let verb = |id: &str, verb| agents.join(id).join_fixed(verb);
         match self {
-            Self::Add { id, uid } => {
-                let token: AgentToken = cx.client.post(&agents, &NewAgent { id, uid }).await?;
+            Self::Add { id, uid, workplace: Workplace { workspace, home } } => {
+                let token: AgentToken = cx.client.post(&agents, &NewAgent { id, uid, workspace, home }).await?;
                 show_token(cx, &token, &format!("Added agent {} to org {}.", token.id, token.org))
+            }
+            Self::Set { id, workplace: Workplace { workspace, home }, no_workspace, no_home } => {
+                let change = |value: Option<String>, forget| (forget || value.is_some()).then_some(value);
+                let patch = AgentPatch { workspace: change(workspace, no_workspace), home: change(home, no_home) };
+                cx.out.show(&cx.client.patch(&agents.join(&id), &patch).await?, |Agent { workspace, home, .. }| {
+                    let [workspace, home] = [workspace, home].map(|path| path.as_deref().unwrap_or("not set"));
+                    format!("Changed agent {id}: its workspace is {workspace}, and its home is {home}.")
+                })
             }
             Self::List => cx.out.list(
                 &cx.client.get::<Vec<Agent>>(&agents).await?,
                 &format!("No agents in org {}. Add one with `{} agent add ID`.", cx.org(), cx.ctl()),
-                ["ID", "UID", "STATE", "CREATED"],
+                ["ID", "UID", "STATE", "CREATED", "WORKSPACE", "HOME"],
                 |agent| {
                     let state = if agent.frozen { "FROZEN" } else { "active" };
-                    cells![agent.id, or_dash(agent.uid), state, time(agent.created_at)]
+                    let [workspace, home] = [&agent.workspace, &agent.home].map(|path| or_dash(path.as_ref()));
+                    cells![agent.id, or_dash(agent.uid), state, time(agent.created_at), workspace, home]
                 },
             ),
             Self::Remove { id } => super::remove(cx, &agents, "agent", &id).await,

@@ -28,7 +28,7 @@ pub enum Command {
         /// Send these arguments in place of the agent's
         #[arg(long, value_name = "JSON", value_parser = values::json)]
         arguments: Option<Value>,
-        /// Also approve this agent's further calls of this tool, for so long
+        /// Also approve this agent's further calls of this tool under this rule, for so long
         #[arg(long = "for", value_name = "DURATION", value_parser = values::duration)]
         period: Option<Duration>,
     },
@@ -52,8 +52,11 @@ impl Command {
             Self::List => cx.out.list(
                 &cx.client.get::<Vec<Approval>>(&queue).await?,
                 &format!("No call waits in org {}. Calls come here from rules made with --ask.", cx.org()),
-                ["ID", "AGENT", "TOOL", "RULE", "EXPIRES IN", "ARGUMENTS"],
-                |call| cells![call.id, call.agent, call.tool, call.rule, time_left(call), preview(&call.arguments)],
+                ["ID", "AGENT", "TOOL", "RULE", "EXPIRES IN", "PART", "ARGUMENTS"],
+                |call| {
+                    let (part, arguments) = (or_dash(call.part.as_ref()), preview(&call.arguments));
+                    cells![call.id, call.agent, call.tool, call.rule, time_left(call), part, arguments]
+                },
             ),
             Self::Show { id } => {
                 let calls: Vec<Approval> = cx.client.get(&queue).await?;
@@ -65,7 +68,10 @@ impl Command {
                 anyhow::ensure!(arguments != Some(Value::Null), "--arguments: write {{}} for a call with no arguments");
                 let edited = if arguments.is_some() { ", with the edited arguments" } else { "" };
                 let standing = period.map_or(String::new(), |period| {
-                    format!(" Its further calls of this tool pass for {}.", humantime::format_duration(period))
+                    format!(
+                        " Its further calls of this tool under this rule pass for {}.",
+                        humantime::format_duration(period)
+                    )
                 });
                 let answer = Approve { arguments, for_seconds: period.map(|period| period.as_secs()) };
                 let call = cx.client.post(&queue.join(&id).join_fixed("approve"), &answer).await?;
@@ -78,8 +84,8 @@ impl Command {
             Self::Standing => cx.out.list(
                 &cx.client.get::<Vec<StandingApproval>>(&standing).await?,
                 &format!("No approval stands in org {}. `approval approve ID --for 1h` gives one.", cx.org()),
-                ["ID", "AGENT", "TOOL", "BY", "UNTIL"],
-                |given| cells![given.id, given.agent, given.tool, given.actor, time(given.expires_at)],
+                ["ID", "AGENT", "TOOL", "BY", "UNTIL", "RULE"],
+                |given| cells![given.id, given.agent, given.tool, given.actor, time(given.expires_at), given.rule],
             ),
             Self::Revoke { id } => super::remove(cx, &standing, "standing approval", &id).await,
         }
@@ -113,6 +119,7 @@ fn details(call: &Approval) -> String {
         ("Surface", call.surface.to_string()),
         ("Host", or_dash(call.host.as_ref())),
         ("Rule", call.rule.clone()),
+        ("Part", or_dash(call.part.as_ref())),
         ("Waiting since", time(call.created_at)),
         ("Expires in", time_left(call).to_string()),
     ]);

@@ -12,6 +12,7 @@ use std::{process::ExitCode, time::Duration};
 use toolgate_api::{AuditQuery, CallStatus, Event, Org, Record, RecordKind, Surface, Verification};
 
 const PAGE: usize = 1000;
+const SHOWN_PARTS: usize = 4;
 const POLL: Duration = Duration::from_millis(250);
 const HEADER: [&str; 8] = ["SEQ", "TIME", "ORG", "WHO", "KIND", "STATUS", "WHAT", "RULE"];
 
@@ -184,12 +185,20 @@ fn subject_of(event: &Event) -> String {
     let text = |field: &Option<String>| field.clone().unwrap_or_default();
     let authority = || text(&event.host) + &event.port.map_or(String::new(), |port| format!(":{port}"));
     match event.kind {
-        RecordKind::Call => text(&event.tool),
+        RecordKind::Call if event.parts.is_empty() => text(&event.tool),
+        RecordKind::Call => format!("{} ({})", text(&event.tool), parts_of(event)),
         RecordKind::Request => format!("{} {}{}", text(&event.method), authority(), text(&event.path)),
         RecordKind::Tunnel => format!("{} (uninspected)", authority()),
         RecordKind::Change => super::changes::summary(&text(&event.operation), &event.changes),
         RecordKind::Gap => format!("{} lost", count(event.lost.unwrap_or(0), "record")),
     }
+}
+
+fn parts_of(event: &Event) -> String {
+    let named = event.parts.iter().take(SHOWN_PARTS).map(|part| {
+        [&part.command, &part.start, &part.path, &part.host].into_iter().flatten().next().unwrap_or(&part.name).as_str()
+    });
+    named.chain((event.parts.len() > SHOWN_PARTS).then_some("…")).collect::<Vec<_>>().join(", ")
 }
 
 /// Columns of a fixed width, since later rows are not known.

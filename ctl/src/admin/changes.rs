@@ -1,11 +1,11 @@
 //! Differences between two sets of rules, in words.
 
-use super::{host_rule, policy};
+use super::{host_rule, policy, tool};
 use crate::terminal::output::safe;
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeSet;
-use toolgate_api::{Difference, HostRule, Policy};
+use toolgate_api::{Difference, HostRule, Policy, ToolMapping};
 
 /// How many names a one-line summary gives.
 const NAMED: usize = 3;
@@ -51,6 +51,7 @@ fn whole(kind: &str, value: &Value) -> String {
     let worded = match kind {
         "policy" => Policy::deserialize(value).ok().map(|rule| policy::describe(&rule)),
         "host" => HostRule::deserialize(value).ok().map(|rule| host_rule::describe(&rule)),
+        "tool" => ToolMapping::deserialize(value).ok().map(|mapping| tool::describe(&mapping)),
         _ => None,
     };
     let pairs = || keys([value]).map(|key| format!("{key} {}", plain(&value[key]))).collect::<Vec<_>>().join(", ");

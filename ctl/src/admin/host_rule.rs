@@ -1,10 +1,13 @@
 //! `host`.
 
-use super::{describe_subject, warnings};
-use crate::{client::Context, terminal::output::cells};
+use super::{conditions, describe_subject, warnings};
+use crate::{
+    client::Context,
+    terminal::output::{cells, or_dash},
+};
 use anyhow::{Context as _, Result};
 use clap::ArgGroup;
-use toolgate_api::{EVERY_AGENT, HostAction, HostRule, Row};
+use toolgate_api::{EVERY_AGENT, HostAction, HostConditions, HostRule, Row, Saved};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,6 +27,12 @@ pub enum Command {
         /// The agent that the rule binds
         #[arg(long, value_name = "ID", default_value = EVERY_AGENT)]
         agent: String,
+        /// Only requests with this method. Repeat it for any of several
+        #[arg(long)]
+        method: Vec<String>,
+        /// Only requests whose path matches, such as '/repos/**'. Repeat it for any of several; '!GLOB' excepts
+        #[arg(long, value_name = "GLOB")]
+        path: Vec<String>,
     },
     /// List the org's host rules
     List,
@@ -35,14 +44,14 @@ impl Command {
     pub async fn run(self, cx: &Context) -> Result<()> {
         let rules = cx.org_route("host-rules");
         match self {
-            Self::Add { name, allow, deny, tunnel, agent } => {
+            Self::Add { name, allow, deny, tunnel, agent, method, path } => {
                 let flags = [(HostAction::Allow, allow), (HostAction::Deny, deny), (HostAction::Tunnel, tunnel)];
                 let chosen = flags.into_iter().find_map(|(action, host)| Some((action, host?)));
                 let (action, host) = chosen.context("give --allow, --deny or --tunnel")?;
-                let row: Row<HostRule> =
-                    cx.client.post(&rules, &HostRule { name, subject: agent, host, action }).await?;
+                let rule = HostRule { name, subject: agent, host, action, when: HostConditions { method, path } };
+                let row: Saved<HostRule> = cx.client.post(&rules, &rule).await?;
                 cx.out.show(&row, |row| format!("Added host rule {}: {}.", row.value.name, describe(&row.value)))?;
-                warnings::unknown_agent(cx, &row.value.subject).await;
+                warnings::show(&row.warnings);
                 Ok(())
             }
             Self::List => cx.out.list(
@@ -53,8 +62,11 @@ impl Command {
                     cx.org(),
                     cx.ctl()
                 ),
-                ["NAME", "ACTION", "HOST", "AGENT"],
-                |Row { value: rule, .. }| cells![rule.name, rule.action, rule.host, rule.subject],
+                ["NAME", "ACTION", "HOST", "AGENT", "WHEN"],
+                |Row { value: rule, .. }| {
+                    let when = or_dash(conditions::whole(conditions::of_host_rule(&rule.when)));
+                    cells![rule.name, rule.action, rule.host, rule.subject, when]
+                },
             ),
             Self::Remove { name } => super::remove(cx, &rules, "host rule", &name).await,
         }
@@ -62,5 +74,7 @@ impl Command {
 }
 
 pub(super) fn describe(rule: &HostRule) -> String {
-    format!("{} {} for {}", rule.action, rule.host, describe_subject(&rule.subject))
+    let when =
+        conditions::whole(conditions::of_host_rule(&rule.when)).map_or(String::new(), |when| format!(", {when}"));
+    format!("{} {} for {}{when}", rule.action, rule.host, describe_subject(&rule.subject))
 }

@@ -6,6 +6,8 @@ pub mod approval;
 pub mod audit;
 pub mod ca;
 mod changes;
+mod conditions;
+mod explain;
 pub mod guard;
 pub mod host_rule;
 pub mod org;
@@ -16,6 +18,7 @@ pub mod replay;
 pub mod rollout;
 pub mod stats;
 pub mod status;
+pub mod tool;
 mod warnings;
 
 use crate::client::{Context, Route};

@@ -1,19 +1,16 @@
 //! `policy`.
 
-use super::{describe_subject, switch, warnings};
+use super::{conditions, describe_subject, explain, switch, warnings};
 use crate::{
     client::Context,
     terminal::{
-        output::{cells, fields, on_off, or_dash, table, time},
+        output::{cells, fields, on_off, or_dash, time},
         values::word,
     },
 };
 use anyhow::{Context as _, Result};
 use clap::ArgGroup;
-use toolgate_api::{
-    Action, BUILTIN_SERVER, DEFAULT_PRIORITY, EVERY_AGENT, Explanation, Mode, Policy, PolicyPatch, Question, Row,
-    ToolClass,
-};
+use toolgate_api::{Action, Conditions, DEFAULT_PRIORITY, EVERY_AGENT, Policy, PolicyPatch, Row, Saved, ToolClass};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,7 +18,10 @@ pub enum Command {
     #[command(after_help = "Examples:
   toolgatectl policy add no-deletes --deny 'delete_*'
   toolgatectl policy add search --allow web_search --agent coder --limit 10/min
-  toolgatectl policy add careful --ask 'mcp:github:*' --class destructive")]
+  toolgatectl policy add careful --ask 'mcp:github:*' --class destructive
+  toolgatectl policy add no-force --deny local:shell --command 'git push --force' --command 'git push -f'
+  toolgatectl policy add stay-in --deny local:write --path '/**' --path '!$WORKSPACE/**'
+  toolgatectl policy add big --ask 'mcp:bank:pay' --where 'amount > 100'")]
     Add(Add),
     /// List the org's rules
     List,
@@ -31,24 +31,15 @@ pub enum Command {
     #[command(after_help = "Examples:
   toolgatectl policy set no-deletes --ask
   toolgatectl policy set search --tool 'web_*' --no-limit
-  toolgatectl policy set careful --disable")]
+  toolgatectl policy set careful --disable
+  toolgatectl policy set big --where 'amount > 500'
+
+--command, --path and --where each replace that list, and keep the other two.")]
     Set(Set),
     /// Remove a rule
     Remove { name: String },
-    /// Show what would happen to a call, every rule that matches, and why the winner won
-    #[command(after_help = "Examples:
-  toolgatectl policy explain delete_repo --server github --agent coder
-  toolgatectl policy explain yabanin:http_post")]
-    Explain {
-        /// A tool's name, bare or starting with mcp:, a2a: or yabanin:
-        tool: String,
-        /// The agent that calls [default: one with no rules of its own]
-        #[arg(long, value_name = "ID")]
-        agent: Option<String>,
-        /// The registered server, or the host, that offers the tool
-        #[arg(long, value_name = "NAME")]
-        server: Option<String>,
-    },
+    /// Show what would happen to a call: each part's verdict, every rule that matches, and why the winner won
+    Explain(explain::Args),
 }
 
 #[derive(clap::Args)]
@@ -69,6 +60,8 @@ pub struct Add {
     /// Save the rule switched off
     #[arg(long)]
     disabled: bool,
+    #[command(flatten)]
+    when: conditions::Flags,
 }
 
 #[derive(clap::Args)]
@@ -90,6 +83,7 @@ struct Details {
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action")), group(ArgGroup::new("change").required(true).multiple(true).args([
     "allow", "deny", "ask", "tool", "agent", "priority", "limit", "class", "no_limit", "no_class", "enable", "disable",
+    "command", "path", "where", "no_conditions",
 ])))]
 #[command(override_usage = "toolgatectl policy set <NAME> <OPTIONS>")]
 pub struct Set {
@@ -120,6 +114,11 @@ pub struct Set {
     /// Switch the rule off, and keep it
     #[arg(long)]
     disable: bool,
+    /// Drop the conditions, but for any that are given with this
+    #[arg(long)]
+    no_conditions: bool,
+    #[command(flatten)]
+    when: conditions::Flags,
 }
 
 impl Command {
@@ -141,24 +140,17 @@ impl Command {
             Self::Show { name } => cx.out.show(&cx.client.get(&policies.join(&name)).await?, |row: &Row<Policy>| {
                 let labels = ["Name", "Action", "Tool", "Agent", "Priority", "Limit", "Class", "State"];
                 let times = [("Created", time(row.created_at)), ("Updated", time(row.updated_at))];
-                fields(labels.into_iter().zip(row_of(&row.value)).chain(times))
+                let when = conditions::of_policy(&row.value.when).into_iter();
+                let when = when.map(|(label, text)| ("When", format!("{label} {text}")));
+                fields(labels.into_iter().zip(row_of(&row.value)).chain(when).chain(times))
             }),
             Self::Set(set) => {
                 let route = policies.join(&set.name);
-                saved(cx, "Changed", cx.client.patch(&route, &set.into_patch()).await?).await
+                let stored: Row<Policy> = cx.client.get(&route).await?;
+                saved(cx, "Changed", cx.client.patch(&route, &set.into_patch(stored.value.when)).await?).await
             }
             Self::Remove { name } => super::remove(cx, &policies, "policy", &name).await,
-            Self::Explain { tool, agent, server } => {
-                let question = Question { tool, agent, server };
-                let answer = cx.client.post(&cx.org_route("explain"), &question).await?;
-                warnings::unknown_agent(cx, question.agent.as_deref().unwrap_or(EVERY_AGENT)).await;
-                match question.server.as_deref() {
-                    Some(BUILTIN_SERVER) => warnings::pattern(cx, &format!("{BUILTIN_SERVER}:{}", question.tool)).await,
-                    Some(server) => warnings::pattern(cx, &format!("mcp:{server}:{}", question.tool)).await,
-                    None => warnings::pattern(cx, &question.tool).await,
-                }
-                cx.out.show(&answer, explanation)
-            }
+            Self::Explain(args) => args.run(cx).await,
         }
     }
 }
@@ -176,12 +168,22 @@ impl Add {
             enabled: !self.disabled,
             limit,
             class,
+            when: self.when.into(),
         })
     }
 }
 
 impl Set {
-    fn into_patch(self) -> PolicyPatch {
+    fn into_patch(self, stored: Conditions) -> PolicyPatch {
+        let (given, kept) =
+            (Conditions::from(self.when), if self.no_conditions { Conditions::default() } else { stored });
+        let changes = self.no_conditions || !given.is_empty();
+        let list = |given: Vec<String>, kept| if given.is_empty() { kept } else { given };
+        let when = Conditions {
+            command: list(given.command, kept.command),
+            path: list(given.path, kept.path),
+            arguments: list(given.arguments, kept.arguments),
+        };
         let (action, tool) = chosen(self.allow, self.deny, self.ask).unzip();
         let Details { agent, priority, limit, class } = self.details;
         PolicyPatch {
@@ -192,6 +194,7 @@ impl Set {
             enabled: switch(self.enable, self.disable),
             limit: (self.no_limit || limit.is_some()).then_some(limit),
             class: (self.no_class || class.is_some()).then_some(class),
+            when: changes.then_some(Some(when)),
         }
     }
 }
@@ -201,10 +204,10 @@ fn chosen<T>(allow: Option<T>, deny: Option<T>, ask: Option<T>) -> Option<(Actio
     flags.into_iter().find_map(|(action, value)| Some((action, value?)))
 }
 
-async fn saved(cx: &Context, verb: &str, row: Row<Policy>) -> Result<()> {
+async fn saved(cx: &Context, verb: &str, row: Saved<Policy>) -> Result<()> {
     cx.out.show(&row, |row| format!("{verb} policy {}: {}.", row.value.name, describe(&row.value)))?;
-    warnings::unknown_agent(cx, &row.value.subject).await;
-    warnings::pattern(cx, &row.value.tool).await;
+    warnings::show(&row.warnings);
+    warnings::builtin_tools(&row.value.tool);
     warnings::monitor_mode(cx).await;
     Ok(())
 }
@@ -212,6 +215,7 @@ async fn saved(cx: &Context, verb: &str, row: Row<Policy>) -> Result<()> {
 pub(super) fn describe(policy: &Policy) -> String {
     let parts = [
         Some(format!("{} {} for {}", policy.action, policy.tool, describe_subject(&policy.subject))),
+        conditions::whole(conditions::of_policy(&policy.when)),
         policy.class.map(|class| format!("class {class}")),
         policy.limit.as_ref().map(|limit| format!("limit {limit}")),
         (policy.priority != DEFAULT_PRIORITY).then(|| format!("priority {}", policy.priority)),
@@ -220,31 +224,10 @@ pub(super) fn describe(policy: &Policy) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub(super) const HEADER: [&str; 8] = ["NAME", "ACTION", "TOOL", "AGENT", "PRIORITY", "LIMIT", "CLASS", "STATE"];
+pub(super) const HEADER: [&str; 9] = ["NAME", "ACTION", "TOOL", "AGENT", "PRIORITY", "LIMIT", "CLASS", "STATE", "WHEN"];
 
-pub(super) fn row_of(policy: &Policy) -> [String; 8] {
-    let Policy { name, subject, tool, action, priority, enabled, limit, class } = policy;
-    let state = on_off(*enabled);
-    cells![name, action, tool, subject, priority, or_dash(limit.as_ref()), or_dash(*class), state]
-}
-
-fn explanation(answer: &Explanation) -> String {
-    let mut lines = vec![
-        ("Verdict", answer.action.to_string()),
-        ("Rule", or_dash(answer.rule.as_ref())),
-        ("Why", answer.reason.clone()),
-        ("Seen as", answer.names.join(", ")),
-    ];
-    if answer.mode == Mode::Monitor && answer.action != Action::Allow {
-        lines.push(("Mode", "monitor: the call would be recorded, and would run".into()));
-    }
-    if answer.matches.is_empty() {
-        return fields(lines);
-    }
-    let matches = answer.matches.iter().map(|found| {
-        let outcome = found.lost_because.as_deref().unwrap_or("wins");
-        let Policy { name, action, tool, subject, priority, .. } = &found.policy;
-        cells![name, action, tool, subject, priority, outcome]
-    });
-    format!("{}\n\n{}", fields(lines), table(["RULE", "ACTION", "TOOL", "AGENT", "PRIORITY", "OUTCOME"], matches))
+pub(super) fn row_of(policy: &Policy) -> [String; 9] {
+    let Policy { name, subject, tool, action, priority, enabled, limit, class, when } = policy;
+    let (state, when) = (on_off(*enabled), conditions::brief(conditions::of_policy(when)));
+    cells![name, action, tool, subject, priority, or_dash(limit.as_ref()), or_dash(*class), state, when]
 }

@@ -28,8 +28,8 @@ pub async fn suggest(cx: &Context, period: Period) -> Result<()> {
 }
 
 pub fn check(cx: &Context, file: &Path) -> Result<ExitCode> {
-    let rules = match RulesDraft::read(file).and_then(RulesDraft::checked) {
-        Ok(draft) => draft.rules,
+    let (rulebook, rules) = match RulesDraft::read(file).and_then(|draft| Ok((draft.check()?, draft.rules))) {
+        Ok(checked) => checked,
         Err(error) if cx.out.json => {
             let problems = format!("{error:#}");
             cx.out
@@ -38,7 +38,7 @@ pub fn check(cx: &Context, file: &Path) -> Result<ExitCode> {
         }
         Err(error) => return Err(error),
     };
-    warnings::patterns_in(&rules);
+    warnings::show(&rulebook.warnings_in(&rules, |_, _| true));
     cx.out.show(&json!({ "ok": true, "problems": [] }), |_| {
         format!(
             "Valid: {}, {}, {} and {}; {} met.",
@@ -53,7 +53,7 @@ pub fn check(cx: &Context, file: &Path) -> Result<ExitCode> {
 }
 
 pub async fn diff(cx: &Context, file: &Path) -> Result<()> {
-    let draft = RulesDraft::read(file)?.checked()?;
+    let draft = RulesDraft::read(file)?;
     let planned = plan(cx, &draft).await?;
     if let Err(refusal) = draft.refuse_unstated_removals(&planned.changes) {
         output::note(format!("warning: apply would refuse this: {refusal}"));
@@ -62,7 +62,7 @@ pub async fn diff(cx: &Context, file: &Path) -> Result<()> {
 }
 
 pub async fn apply(cx: &Context, file: &Path) -> Result<()> {
-    let draft = RulesDraft::read(file)?.checked()?;
+    let draft = RulesDraft::read(file)?;
     draft.refuse_unstated_removals(&plan(cx, &draft).await?.changes)?;
     let applied = cx.client.put(&cx.org_route("rules"), &draft.rules).await;
     let applied: Applied = applied.map_err(|error| draft.source.locate(error))?;
@@ -72,8 +72,13 @@ pub async fn apply(cx: &Context, file: &Path) -> Result<()> {
 }
 
 async fn plan(cx: &Context, draft: &RulesDraft) -> Result<Applied> {
-    warnings::patterns_in(&draft.rules);
-    cx.client.post(&cx.org_route("rules/diff"), &draft.rules).await.map_err(|error| draft.source.locate(error))
+    // A file with no tools leaves the org's, and only the daemon knows what those make of a call's arguments.
+    let needs_tools = draft.rules.tools.is_none() && draft.rules.expect.iter().any(|it| it.arguments.is_some());
+    if needs_tools { draft.compile() } else { draft.check() }?;
+    let planned = cx.client.post(&cx.org_route("rules/diff"), &draft.rules).await;
+    let planned: Applied = planned.map_err(|error| draft.source.locate(error))?;
+    warnings::show(&planned.warnings);
+    Ok(planned)
 }
 
 pub async fn history(cx: &Context, revision: Option<u64>) -> Result<()> {

@@ -58,17 +58,26 @@ enum Command {
         after_help = "Examples:
   toolgatectl agent add coder
   toolgatectl agent add builder --uid 1500
+  toolgatectl agent set builder --workspace /srv/build --home /var/lib/builder
   toolgatectl agent freeze coder"
     )]
     Agent(admin::agent::Command),
-    /// Rules that allow, deny or hold tool calls by name
+    /// Rules that allow, deny or hold tool calls, by name and by what they do
     #[command(
         subcommand,
         after_help = "Examples:
   toolgatectl policy add no-deletes --deny 'delete_*'
+  toolgatectl policy add no-force --deny local:shell --command 'git push --force'
   toolgatectl policy explain delete_repo --server github"
     )]
     Policy(admin::policy::Command),
+    /// Tools that rules know as local:shell, local:read, local:write or local:fetch
+    #[command(
+        subcommand,
+        after_help = "Example:
+  toolgatectl tool add mcp:ops:run --kind shell --field command"
+    )]
+    Tool(admin::tool::Command),
     /// Ready-made sets of policies
     #[command(
         subcommand,
@@ -85,12 +94,13 @@ enum Command {
   toolgatectl guard export > guard.yaml"
     )]
     Guard(admin::guard::Command),
-    /// Rules that allow, deny or tunnel traffic by host
+    /// Rules that allow, deny or tunnel traffic by host, method and path
     #[command(
         subcommand,
         after_help = "Examples:
   toolgatectl host add closed --deny '*'
-  toolgatectl host add github --allow '*.github.com:443' --agent coder"
+  toolgatectl host add github --allow '*.github.com:443' --agent coder
+  toolgatectl host add keep-repos --deny api.github.com --method DELETE --path '/repos/**'"
     )]
     Host(admin::host_rule::Command),
     /// Named MCP servers
@@ -141,7 +151,7 @@ enum Command {
     #[command(after_help = "Example:
   toolgatectl suggest --since 7d > rules.yaml")]
     Suggest(PeriodArgs),
-    /// Write the org's policies, host rules and registries to standard output as a rules file
+    /// Write the org's policies, host rules, registries and tools to standard output as a rules file
     #[command(after_help = "Example:
   toolgatectl export > rules.yaml")]
     Export,
@@ -225,6 +235,7 @@ impl Cli {
             Command::Org(command) => command.run(cx).await?,
             Command::Agent(command) => command.run(cx).await?,
             Command::Policy(command) => command.run(cx).await?,
+            Command::Tool(command) => command.run(cx).await?,
             Command::Preset(command) => command.run(cx).await?,
             Command::Guard(command) => command.run(cx).await?,
             Command::Host(command) => command.run(cx).await?,

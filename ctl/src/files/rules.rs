@@ -1,4 +1,4 @@
-//! The rules file: an org's policies, host rules and registries.
+//! The rules file: an org's policies, host rules, registries and tool mappings.
 
 use super::{source::Source, yaml::to_yaml};
 use crate::terminal::output::count;
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::path::Path;
 use toolgate_api::{
-    DEFAULT_PRIORITY, Difference, Endpoint, Expectation, HostRule, Policy, RULES_FILE_VERSION, RulesFile,
+    DEFAULT_PRIORITY, Difference, Endpoint, Expectation, HostRule, Policy, RULES_FILE_VERSION, RulesFile, ToolMapping,
 };
 use toolgate_policy::Rulebook;
 
@@ -34,6 +34,7 @@ struct Written {
     hosts: Option<Vec<HostRule>>,
     servers: Option<Vec<Endpoint>>,
     peers: Option<Vec<Endpoint>>,
+    tools: Option<Vec<ToolMapping>>,
     expect: Option<Vec<Expectation>>,
 }
 
@@ -48,11 +49,14 @@ impl RulesDraft {
         );
         // First, so that a newer file is refused for its version, and not for a key that is unknown here.
         let Versioned { version } = source.parse()?;
-        if version != RULES_FILE_VERSION {
+        if !(1..=RULES_FILE_VERSION).contains(&version) {
             bail!(
-                source.place(&format!("version: this toolgatectl reads version {RULES_FILE_VERSION}, not {version}"))
+                source.place(&format!(
+                    "version: this toolgatectl reads versions 1 to {RULES_FILE_VERSION}, not {version}"
+                ))
             );
         }
+        source.refuse_tagged_paths()?;
         let written: Written = source.parse()?;
         let rules = RulesFile {
             version: written.version,
@@ -60,6 +64,7 @@ impl RulesDraft {
             hosts: written.hosts.unwrap_or_default(),
             servers: written.servers.unwrap_or_default(),
             peers: written.peers.unwrap_or_default(),
+            tools: written.tools,
             expect: written.expect.unwrap_or_default(),
         };
         Ok(Self { source, rules })
@@ -69,12 +74,13 @@ impl RulesDraft {
         Rulebook::compile(&self.rules).map_err(|invalid| anyhow!(self.source.place(&invalid.to_string())))
     }
 
-    /// The draft, if its rules are valid and give every verdict that it expects.
-    pub fn checked(self) -> Result<Self> {
-        let unmet = self.compile()?.unmet(&self.rules.expect);
+    /// The rules, if they are valid and give every verdict that the draft expects.
+    pub fn check(&self) -> Result<Rulebook> {
+        let rulebook = self.compile()?;
+        let unmet = rulebook.unmet(&self.rules.expect);
         let problems: Vec<_> = unmet.iter().map(|invalid| self.source.place(&invalid.to_string())).collect();
         ensure!(problems.is_empty(), problems.join("\n"));
-        Ok(self)
+        Ok(rulebook)
     }
 
     /// A section that is missing may have been forgotten or cut off. Only `[]` says that it is meant to be empty.

@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, fmt, path::Path};
 
 /// Room for 100,000 rules.
 const MAX_NODES: usize = 2_000_000;
+const TAG_ADVICE: &str = "a value that starts with ! needs quotes, as in \"!/tmp/**\"";
 
 pub struct Source {
     pub name: String,
@@ -53,6 +54,7 @@ impl Source {
         let text = self.text.lines().zip(1..).find(|&(_, number)| number == line).map_or("", |(text, _)| text);
         let message = match text.chars().zip(1..).find(|&(_, number)| number == column) {
             Some(('*', _)) => format!("a value that starts with * needs quotes, as in \"*\" ({message})"),
+            _ if has_bare_tag(text) => TAG_ADVICE.into(),
             _ => message,
         };
         anyhow!("{}:{line}: {}", self.name, message.replace(&format!(" at line {line}, column {column}"), ""))
@@ -63,6 +65,14 @@ impl Source {
         steps(field)
             .try_fold(&self.outline, |node, step| Some(&node.child(step)?.value))
             .is_some_and(|node| !matches!(node, Outline::Empty))
+    }
+
+    /// YAML drops the `!` of `! /tmp/**` without a word, which would turn an exception into its opposite.
+    pub fn refuse_tagged_paths(&self) -> Result<()> {
+        let is_tagged =
+            |text: &str| has_bare_tag(text) && ["! /", "! ~", "! $"].iter().any(|start| text.contains(start));
+        let tagged = self.text.lines().zip(1..).find(|(text, _)| is_tagged(text));
+        tagged.map_or(Ok(()), |(_, line)| Err(anyhow!("{}:{line}: {TAG_ADVICE}", self.name)))
     }
 
     /// Puts the file and line before a message that starts with a field's path and a colon.
@@ -86,6 +96,21 @@ impl Source {
             _ => error,
         }
     }
+}
+
+/// Whether a value on this line starts with a `!` that is in no quotes and no comment.
+fn has_bare_tag(line: &str) -> bool {
+    let (mut letters, mut starts_value) = (line.chars(), true);
+    while let Some(letter) = letters.next() {
+        match letter {
+            '!' | '#' if starts_value => return letter == '!',
+            '"' | '\'' if starts_value => drop(letters.find(|next| *next == letter)),
+            ' ' if letters.as_str().starts_with('#') => return false,
+            ' ' => {}
+            _ => starts_value = "[,".contains(letter) || "-:".contains(letter) && letters.as_str().starts_with(' '),
+        }
+    }
+    false
 }
 
 fn steps(field: &str) -> impl Iterator<Item = &str> {

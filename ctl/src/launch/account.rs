@@ -23,7 +23,7 @@ pub struct Account {
     gid: u32,
     groups: Vec<u32>,
     name: String,
-    home: PathBuf,
+    pub home: PathBuf,
 }
 
 impl Account {

@@ -1,6 +1,6 @@
 //! `env`.
 
-use super::variables;
+use super::{variables, workplace};
 use crate::{
     client::{Context, Route},
     terminal::{output, values},
@@ -14,7 +14,7 @@ use toolgate_api::{AgentToken, NewAgentToken, Status};
   eval "$(toolgatectl env)"
   eval "$(sudo toolgatectl env --agent coder --ttl 8h)""#)]
 pub struct Args {
-    /// Mint a further token for this agent, and put it in the variables
+    /// Mint a further token for this agent, and put it in the variables. This directory becomes its workspace
     #[arg(long, value_name = "ID")]
     agent: Option<String>,
     /// How long that token lasts [default: 30d]
@@ -26,9 +26,12 @@ impl Args {
     pub async fn run(self, cx: &Context) -> Result<()> {
         let status: Status = cx.client.get(&Route::api("status")).await?;
         let proxy = variables::proxy_address(&status)?;
-        let new = NewAgentToken { ttl_seconds: self.ttl.map(|ttl| ttl.as_secs()), lease: false };
         let token: Option<AgentToken> = match &self.agent {
-            Some(agent) => Some(cx.client.post(&tokens_route(cx, agent), &new).await?),
+            Some(agent) => {
+                let new =
+                    NewAgentToken { ttl_seconds: self.ttl.map(|ttl| ttl.as_secs()), ..workplace::token_for(None) };
+                Some(cx.client.post(&tokens_route(cx, agent), &new).await?)
+            }
             None => None,
         };
         if token.is_none() {

@@ -24,9 +24,9 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub async fn take(cx: &Context, agent: &str) -> Result<Self> {
+    pub async fn take(cx: &Context, agent: &str, new: NewAgentToken) -> Result<Self> {
         let (client, tokens) = (cx.client.clone(), tokens_route(cx, agent));
-        let token: AgentToken = client.post(&tokens, &NewAgentToken { ttl_seconds: None, lease: true }).await?;
+        let token: AgentToken = client.post(&tokens, &NewAgentToken { lease: true, ..new }).await?;
         let route = tokens.join(&token.token_id);
         let held = hold(&client, &route).await?;
         let holder = tokio::spawn(keep_holding(client.clone(), route.clone(), held));

@@ -8,6 +8,7 @@ mod lease;
 mod process;
 mod run;
 mod variables;
+mod workplace;
 
 use crate::client::Context;
 use anyhow::Result;

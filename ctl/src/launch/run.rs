@@ -6,7 +6,7 @@ use super::{
     env::warn_if_nobody_is_served,
     lease::Lease,
     process::{self, Supervisor},
-    variables,
+    variables, workplace,
 };
 use crate::{
     client::{Context, Route},
@@ -31,7 +31,7 @@ use toolgate_api::{Admin, AgentToken, Permission, Status};
 
 Exits as the command does, or with 128 plus the number of the signal that ended it.")]
 pub struct Args {
-    /// Give the command a token of this agent, which ends when the command does
+    /// Give the command a token of this agent, which ends when the command does. This directory is its workspace
     #[arg(long, value_name = "ID")]
     agent: Option<String>,
     /// Run it as this user, by name or uid. Needs root
@@ -50,7 +50,7 @@ impl Args {
         let status: Status = cx.client.get(&Route::api("status")).await?;
         self.warn(cx, &status, account.as_ref()).await?;
         let lease = match &self.agent {
-            Some(agent) => Some(Lease::take(cx, agent).await?),
+            Some(agent) => Some(Lease::take(cx, agent, workplace::token_for(account.as_ref())).await?),
             None => None,
         };
         let token = lease.as_ref().map(|lease| &lease.token);

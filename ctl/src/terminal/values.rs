@@ -18,6 +18,15 @@ pub fn json(text: &str) -> Result<Value, String> {
     serde_json::from_str(text).map_err(|error| format!(r#"{error}; write JSON such as '{{"path": "/tmp/x"}}'"#))
 }
 
+/// Made absolute, but not looked at: it may be another host's, or not exist yet.
+pub fn directory(text: &str) -> Result<String, String> {
+    if text.starts_with('~') {
+        return Err("write the path in full, or leave the ~ outside the quotes".into());
+    }
+    let path = std::path::absolute(text).map_err(|error| error.to_string())?;
+    path.into_os_string().into_string().map_err(|_| "this directory's path is not UTF-8".into())
+}
+
 pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text).map_err(|_| "write a duration such as 90s, 15m, 2h or 7d".into())
 }

@@ -16,6 +16,9 @@ pub struct Approval {
     pub tool: String,
     /// The `ask` rule.
     pub rule: String,
+    /// The command, path or address that met it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
     pub host: Option<String>,
     pub arguments: Value,
     #[schema(value_type = String, format = DateTime)]
@@ -24,7 +27,7 @@ pub struct Approval {
     pub expires_at: Timestamp,
 }
 
-/// An agent's calls of one tool, approved for a period.
+/// An agent's calls of one tool under one rule, approved for a period.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StandingApproval {
     /// That of the call with which it was given.
@@ -32,6 +35,7 @@ pub struct StandingApproval {
     pub org: String,
     pub agent: String,
     pub tool: String,
+    pub rule: String,
     pub actor: String,
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
@@ -43,7 +47,7 @@ pub struct Approve {
     /// Replaces the call's arguments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Value>,
-    /// Also approves this agent's further calls of this tool, for so long.
+    /// Also approves this agent's further calls of this tool under this rule, for so long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub for_seconds: Option<u64>,
 }

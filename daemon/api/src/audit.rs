@@ -1,6 +1,6 @@
 //! The audit trail's records, and the questions that can be asked of it.
 
-use crate::{Action, Callee, Difference, Hints, Surface};
+use crate::{Action, Callee, Difference, Hints, RecordedPart, Surface};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -89,6 +89,14 @@ pub struct Event {
     /// Only where a trusted server gave some.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hints: Option<Hints>,
+    /// Where the rules needed the call read, or the org was in monitor mode.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<RecordedPart>,
+    /// What the parts' paths were resolved by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
     /// The size and SHA-256 of the arguments as compact JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_bytes: Option<u64>,

@@ -54,6 +54,11 @@ pub struct Agent {
     pub org: String,
     pub uid: Option<u32>,
     pub frozen: bool,
+    /// What `$WORKSPACE` and `~` stand for in rules, unless a token has its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
 }
@@ -64,6 +69,19 @@ pub struct NewAgent {
     pub id: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AgentPatch {
+    #[serde(default, deserialize_with = "crate::nullable", skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Option<String>>,
+    #[serde(default, deserialize_with = "crate::nullable", skip_serializing_if = "Option::is_none")]
+    pub home: Option<Option<String>>,
 }
 
 /// The only time that a token is shown.
@@ -90,4 +108,9 @@ pub struct NewAgentToken {
     pub ttl_seconds: Option<u64>,
     /// The token lives only while a request to its `hold` route stays open.
     pub lease: bool,
+    /// What `$WORKSPACE` and `~` stand for in the calls made with it. Left out, the agent's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
 }

@@ -1,14 +1,15 @@
 //! Rules as a file, and what surrounds it: differences, replay and history.
 
-use crate::{Action, Endpoint, HostRule, Policy};
+use crate::{Action, Endpoint, HostRule, LOCAL, Policy, Question, ToolMapping};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-pub const RULES_FILE_VERSION: u32 = 1;
+/// The newest. Version 2 adds conditions, the `local:` names and `tools`.
+pub const RULES_FILE_VERSION: u32 = 2;
 
-/// An org's policies, host rules and registries. It holds no secret.
+/// An org's policies, host rules, registries and tool mappings. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RulesFile {
@@ -21,6 +22,9 @@ pub struct RulesFile {
     pub servers: Vec<Endpoint>,
     #[serde(default)]
     pub peers: Vec<Endpoint>,
+    /// Left out, the org's stay as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<ToolMapping>>,
     /// Verdicts that these rules must give, or the file is refused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub expect: Vec<Expectation>,
@@ -28,8 +32,19 @@ pub struct RulesFile {
 
 impl Default for RulesFile {
     fn default() -> Self {
-        let version = RULES_FILE_VERSION;
-        Self { version, policies: vec![], hosts: vec![], servers: vec![], peers: vec![], expect: vec![] }
+        let (servers, peers) = (vec![], vec![]);
+        Self { version: 1, policies: vec![], hosts: vec![], servers, peers, tools: None, expect: vec![] }
+    }
+}
+
+impl RulesFile {
+    /// With the lowest version that holds it, so that an older Toolgate takes all that it would read rightly, and no more.
+    pub fn in_lowest_version(mut self) -> Self {
+        let is_new = self.policies.iter().any(|policy| !policy.when.is_empty() || policy.tool.starts_with(LOCAL))
+            || self.hosts.iter().any(|rule| !rule.when.is_empty())
+            || self.tools.as_ref().is_some_and(|tools| !tools.is_empty());
+        self.tools.take_if(|_| !is_new);
+        Self { version: if is_new { 2 } else { 1 }, ..self }
     }
 }
 
@@ -41,13 +56,27 @@ pub struct Expectation {
     pub agent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+    /// The agent's directory and workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
     pub action: Action,
+}
+
+impl Expectation {
+    pub fn question(&self) -> Question {
+        let Self { tool, agent, server, arguments, cwd, home, .. } = self.clone();
+        Question { tool, agent, server, arguments, cwd, home }
+    }
 }
 
 /// One thing that a change adds (`before` is null), removes (`after` is null) or alters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Difference {
-    /// `policy`, `host`, `server`, `peer`, `mode`, `agent`, `token`, `org`, `guard` and so on.
+    /// `policy`, `host`, `server`, `peer`, `tool`, `mode`, `agent`, `token`, `org`, `guard` and so on.
     pub kind: String,
     pub name: String,
     pub before: Option<Value>,
@@ -59,6 +88,9 @@ pub struct Difference {
 pub struct Applied {
     pub revision: u64,
     pub changes: Vec<Difference>,
+    /// Why new or changed rules may not do what their author meant.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

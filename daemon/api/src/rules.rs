@@ -1,7 +1,9 @@
 //! Tool policies, presets and host rules.
 
+use crate::{Conditions, HostConditions, PartVerdict};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 /// The subject that stands for every agent of an org.
@@ -45,13 +47,15 @@ pub struct Policy {
     pub limit: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class: Option<ToolClass>,
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub when: Conditions,
 }
 
 impl Policy {
     /// An enabled rule for every agent, at the default priority.
     pub fn new(name: impl Into<String>, action: Action, tool: impl Into<String>) -> Self {
-        let (name, tool, subject) = (name.into(), tool.into(), every_agent());
-        Self { name, subject, tool, action, priority: DEFAULT_PRIORITY, enabled: true, limit: None, class: None }
+        let (name, tool, subject, when) = (name.into(), tool.into(), every_agent(), Conditions::default());
+        Self { name, subject, tool, action, priority: DEFAULT_PRIORITY, enabled: true, limit: None, class: None, when }
     }
 }
 
@@ -64,6 +68,26 @@ pub struct Row<T> {
     pub created_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
     pub updated_at: Timestamp,
+}
+
+/// A rule as it was just stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Saved<T> {
+    #[serde(flatten)]
+    pub value: T,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub updated_at: Timestamp,
+    /// Why it may not do what its author meant.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl<T> Saved<T> {
+    pub fn new(Row { value, created_at, updated_at }: Row<T>, warnings: Vec<String>) -> Self {
+        Self { value, created_at, updated_at, warnings }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -83,6 +107,9 @@ pub struct PolicyPatch {
     pub limit: Option<Option<String>>,
     #[serde(default, deserialize_with = "crate::nullable", skip_serializing_if = "Option::is_none")]
     pub class: Option<Option<ToolClass>>,
+    /// Replaces all of the rule's conditions.
+    #[serde(default, deserialize_with = "crate::nullable", skip_serializing_if = "Option::is_none")]
+    pub when: Option<Option<Conditions>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -103,17 +130,26 @@ pub struct PresetApplied {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Question {
-    /// A bare name, or one that starts with `mcp:`, `a2a:` or `yabanin:`.
+    /// A bare name, or one that starts with `mcp:`, `a2a:`, `yabanin:` or `local:`.
     pub tool: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
     /// The registered server or the host that offers the tool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
+    /// Left out, the call is judged by its names alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+    /// The agent's directory, which is its workspace too. Left out, the one that was set for the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Explanation {
+    /// The tool rules' verdict.
     pub action: Action,
     /// The winner; null when no rule matches.
     pub rule: Option<String>,
@@ -124,6 +160,14 @@ pub struct Explanation {
     /// Every matching rule, the winner first.
     pub matches: Vec<MatchedPolicy>,
     pub mode: crate::Mode,
+    /// What a real call would get, after a freeze, host rules, monitor mode and the guard.
+    pub outcome: Action,
+    /// What the agent would be told, or why the outcome is not the verdict.
+    pub outcome_reason: Option<String>,
+    pub parts: Vec<PartVerdict>,
+    /// The rules that would match if they were switched on.
+    pub disabled: Vec<Policy>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -154,6 +198,15 @@ pub struct HostRule {
     /// A host, `*.suffix` or `*`, with an optional port.
     pub host: String,
     pub action: HostAction,
+    #[serde(default, skip_serializing_if = "HostConditions::is_empty")]
+    pub when: HostConditions,
+}
+
+impl HostRule {
+    /// A rule for every agent and request.
+    pub fn new(name: impl Into<String>, action: HostAction, host: impl Into<String>) -> Self {
+        Self { name: name.into(), subject: every_agent(), host: host.into(), action, when: HostConditions::default() }
+    }
 }
 
 fn every_agent() -> String {

@@ -1,7 +1,7 @@
 //! Tool patterns that are valid, and probably do not do what their author meant.
 
 use crate::rulebook::{A2A, BUILTIN, MCP};
-use toolgate_api::{BUILTIN_SERVER, BUILTIN_TOOLS, HTTP_METHODS, HTTP_REQUEST};
+use toolgate_api::{BUILTIN_SERVER, BUILTIN_TOOLS, HTTP_METHODS, HTTP_REQUEST, LOCAL, LocalKind};
 
 /// The names in an org's registries.
 pub struct Registered {
@@ -20,6 +20,11 @@ pub fn doubt_about(pattern: &str, registered: &Registered) -> Option<String> {
     if let Some(tool) = pattern.strip_prefix(BUILTIN) {
         return doubt_about_builtin(tool);
     }
+    if pattern.starts_with(LOCAL) {
+        let names: Vec<_> = LocalKind::ALL.iter().map(|kind| kind.name()).collect();
+        let is_known = names.iter().any(|name| fits(pattern, name));
+        return (!is_known).then(|| format!("it matches none of {}", names.join(", ")));
+    }
     if let Some(peer) = pattern.strip_prefix(A2A) {
         return is_unknown(peer, &registered.peers)
             .then(|| format!("it matches nothing until a peer {peer} is registered"));
@@ -27,7 +32,8 @@ pub fn doubt_about(pattern: &str, registered: &Registered) -> Option<String> {
     let Some(rest) = pattern.strip_prefix(MCP) else {
         let (first, rest) = pattern.split_once(':')?;
         let lower = first.to_ascii_lowercase() + ":";
-        let meant = if [MCP, A2A, BUILTIN].contains(&&*lower) { lower + rest } else { format!("{MCP}{pattern}") };
+        let meant =
+            if [MCP, A2A, BUILTIN, LOCAL].contains(&&*lower) { lower + rest } else { format!("{MCP}{pattern}") };
         return Some(format!("it matches only a tool with a colon in its own name. Did you mean {meant}?"));
     };
     match rest.split_once(':') {

@@ -106,6 +106,17 @@ impl HostPattern {
         self.port.is_none_or(|port| port == target.port) && self.matches_host(&target.host)
     }
 
+    /// Whether some host matches both.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let covers = |outer: &Self, inner: &Self| match &inner.hosts {
+            Hosts::One(host) => outer.matches_host(host),
+            Hosts::Under(parent) => outer.matches_host(&Host::Name(format!("*.{parent}"))),
+            Hosts::All => true,
+        };
+        self.port.zip(other.port).is_none_or(|(one, other)| one == other)
+            && (covers(self, other) || covers(other, self))
+    }
+
     /// On any port.
     pub fn matches_host(&self, host: &Host) -> bool {
         match (&self.hosts, host) {

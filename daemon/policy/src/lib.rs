@@ -2,6 +2,7 @@
 
 mod address;
 mod advice;
+mod conditions;
 mod guard;
 mod host;
 mod limit;
@@ -12,11 +13,15 @@ mod validate;
 
 pub use address::{AddressException, Reserved, check_address};
 pub use advice::{Registered, builtin_twin, doubt_about};
+pub use conditions::{Doubt, MAX_CONDITIONS, RequestCondition, RequestLine, Workplace, check_directory};
 pub use guard::{Guard, default_guard, inherit_surfaces};
 pub use host::{Host, HostPattern, HostPort};
 pub use limit::{Limit, Window};
-pub use presets::presets;
+pub use presets::{places, presets};
 pub use rollout::{Replay, Suggestion};
-pub use rulebook::{MAX_HOST_RULES, MAX_POLICIES, MAX_REGISTRY_ENTRIES, Rulebook, Ruling};
+pub use rulebook::{
+    Actor, Asked, Demand, Details, MAX_HOST_RULES, MAX_POLICIES, MAX_REGISTRY_ENTRIES, MAX_TOOL_MAPPINGS, Rulebook,
+    Ruling, ToolCall, model_call,
+};
 pub use toolgate_spelling::normal_path;
-pub use validate::{Invalid, check_endpoint, check_host_rule, check_name, check_policy};
+pub use validate::{Invalid, check_endpoint, check_host_rule, check_name, check_policy, check_tool_mapping};

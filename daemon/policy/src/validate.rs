@@ -1,13 +1,14 @@
 //! What makes a name, a rule or a registry entry valid.
 
-use crate::{HostPattern, HostPort, Limit};
-use toolgate_api::{Action, BUILTIN_SERVER, EVERY_AGENT, Endpoint, HostRule, Policy};
+use crate::rulebook::{A2A, CompiledHostRule, MCP, Rule};
+use crate::{HostPattern, HostPort, Limit, conditions::check_field};
+use toolgate_api::{Action, BUILTIN_SERVER, EVERY_AGENT, Endpoint, HostRule, LOCAL, Policy, ToolMapping};
 use url::Url;
 
 pub(crate) const MAX_NAME: usize = 128;
 const MAX_PATTERN: usize = 512;
 const MAX_URL: usize = 4096;
-const PRIORITIES: std::ops::RangeInclusive<i64> = 0..=1000;
+pub(crate) const PRIORITIES: std::ops::RangeInclusive<i64> = 0..=1000;
 
 /// Bad input, and the field that holds it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -68,10 +69,10 @@ pub(crate) fn check_tool_pattern(pattern: &str) -> Result<(), Invalid> {
 }
 
 pub fn check_policy(policy: &Policy) -> Result<(), Invalid> {
-    limit_of(policy).map(drop)
+    Rule::compile(policy).map(drop)
 }
 
-/// Checks the whole policy.
+/// Checks all of the policy but its conditions.
 pub(crate) fn limit_of(policy: &Policy) -> Result<Option<Limit>, Invalid> {
     check_name("name", &policy.name)?;
     if policy.name == "presets" {
@@ -93,14 +94,31 @@ pub(crate) fn limit_of(policy: &Policy) -> Result<Option<Limit>, Invalid> {
 }
 
 pub fn check_host_rule(rule: &HostRule) -> Result<(), Invalid> {
-    pattern_of(rule).map(drop)
+    CompiledHostRule::compile(rule).map(drop)
 }
 
-/// Checks the whole rule.
+/// Checks all of the rule but its conditions.
 pub(crate) fn pattern_of(rule: &HostRule) -> Result<HostPattern, Invalid> {
     check_name("name", &rule.name)?;
     check_subject(&rule.subject)?;
     rule.host.parse()
+}
+
+pub fn check_tool_mapping(ToolMapping { name, field, .. }: &ToolMapping) -> Result<(), Invalid> {
+    let names_no_tool =
+        name.strip_prefix(MCP).is_some_and(|rest| rest.split_once(':').is_none_or(|(_, own)| own.is_empty()));
+    let is_odd = |letter: char| letter.is_whitespace() || letter.is_control() || letter == '*';
+    let is_reserved = name.starts_with(LOCAL) || name.starts_with(A2A) || matches!(name.as_str(), "" | "." | "..");
+    if name.len() > MAX_PATTERN || name.contains(is_odd) || names_no_tool || is_reserved {
+        let form = "is not one tool's name. Write it like run_command or mcp:SERVER:TOOL, with no star";
+        return Err(Invalid::new("name", format!("{} {form}", quoted(name))));
+    }
+    let problem = match check_field(field) {
+        _ if field.len() > MAX_PATTERN => format!("is longer than {MAX_PATTERN} bytes"),
+        Err(fault) => fault.describe(field),
+        Ok(()) => return Ok(()),
+    };
+    Err(Invalid::new("field", format!("{} {problem}. Write it like command or options.path", quoted(field))))
 }
 
 pub fn check_endpoint(endpoint: &Endpoint) -> Result<(), Invalid> {

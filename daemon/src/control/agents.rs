@@ -9,7 +9,7 @@ use super::{
 };
 use crate::state::{Error, Records};
 use jiff::Timestamp;
-use toolgate_api::{ANONYMOUS_AGENT, Agent, AgentToken, EVERY_AGENT, NewAgent};
+use toolgate_api::{ANONYMOUS_AGENT, Agent, AgentPatch, AgentToken, EVERY_AGENT, NewAgent, NewAgentToken};
 use toolgate_policy::check_name;
 
 const ANONYMOUS_ENDED: &str = "This is the first agent, so callers with no credentials are refused from now on, \
@@ -23,11 +23,12 @@ pub async fn show(caller: OrgReader, AgentId(id): AgentId) -> Result {
     ok(caller.org.records.agents.find(&id)?)
 }
 
-pub async fn add(caller: OrgWriter, Body(NewAgent { id, uid }): Body<NewAgent>) -> Result {
+pub async fn add(caller: OrgWriter, Body(NewAgent { id, uid, workspace, home }): Body<NewAgent>) -> Result {
     if [ANONYMOUS_AGENT, EVERY_AGENT].contains(&id.as_str()) {
         return Err(Error::Invalid(format!("id: {id:?} has a meaning of its own in rules. Choose another id")));
     }
     check_name("id", &id)?;
+    let (workspace, home) = (tokens::directory("workspace", workspace)?, tokens::directory("home", home)?);
     if let Some(uid) = uid {
         // First, so that the errors below tell nobody about users or other orgs.
         caller.require_global("binding a uid")?;
@@ -35,11 +36,12 @@ pub async fn add(caller: OrgWriter, Body(NewAgent { id, uid }): Body<NewAgent>) 
     }
 
     let was_open = caller.daemon.serves_anonymous();
-    let agent = Agent { id, org: caller.name.clone(), uid, frozen: false, created_at: Timestamp::now() };
+    let agent =
+        Agent { id, org: caller.name.clone(), uid, frozen: false, workspace, home, created_at: Timestamp::now() };
     let added = caller.daemon.state.change(caller.admin.clone(), "agent.add", move |records| {
         let org = records.orgs.edit(&agent.org)?;
         let agent = org.agents.add(&agent.id.clone(), agent)?;
-        let token = tokens::mint(org, &agent.id, None, false)?;
+        let token = tokens::mint(org, &agent.id, None, NewAgentToken::default())?;
         check_uid_is_free(records, &agent)?;
         records.agent_was_added = true;
         Ok(token)
@@ -47,6 +49,16 @@ pub async fn add(caller: OrgWriter, Body(NewAgent { id, uid }): Body<NewAgent>) 
     let (token, _) = added.await?;
     let notice = (was_open && !caller.daemon.serves_anonymous()).then(|| ANONYMOUS_ENDED.into());
     created(AgentToken { notice, ..token })
+}
+
+pub async fn update(caller: OrgWriter, AgentId(id): AgentId, Body(patch): Body<AgentPatch>) -> Result {
+    let changed = caller.change("agent.set", move |org| {
+        let agent = org.agents.edit(&id)?;
+        agent.workspace = tokens::directory("workspace", patch.workspace.unwrap_or(agent.workspace.clone()))?;
+        agent.home = tokens::directory("home", patch.home.unwrap_or(agent.home.clone()))?;
+        Ok(agent.clone())
+    });
+    ok(changed.await?.0)
 }
 
 async fn check_uid(uid: u32) -> Result<()> {
@@ -84,7 +96,7 @@ pub async fn remove(caller: OrgWriter, AgentId(id): AgentId) -> Result {
 pub async fn rotate(caller: OrgWriter, AgentId(id): AgentId) -> Result {
     let rotated = caller.change("agent.rotate", move |org| {
         org.tokens.retain(|token| token.agent != id);
-        tokens::mint(org, &id, None, false)
+        tokens::mint(org, &id, None, NewAgentToken::default())
     });
     ok(rotated.await?.0)
 }

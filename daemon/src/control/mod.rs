@@ -21,6 +21,7 @@ mod status;
 mod table;
 mod tokens;
 mod trail;
+mod warnings;
 
 pub use peer::Peer;
 pub use reply::error as error_reply;

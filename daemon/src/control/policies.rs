@@ -4,9 +4,10 @@ use super::{
     access::{OrgReader, OrgWriter},
     extract::{Body, Name},
     reply::{Result, no_content, off_runtime, ok},
+    rules, warnings,
 };
 use crate::state::{Error, Policies, RuleKind};
-use toolgate_api::{ANONYMOUS_AGENT, Explanation, Policy, PolicyPatch, Preset, PresetApplied, Question};
+use toolgate_api::{Explanation, Policy, PolicyPatch, Preset, PresetApplied, Question};
 use toolgate_policy::{check_policy, presets};
 
 pub async fn update(caller: OrgWriter, Name(name): Name, Body(patch): Body<PolicyPatch>) -> Result {
@@ -21,11 +22,12 @@ pub async fn update(caller: OrgWriter, Name(name): Name, Body(patch): Body<Polic
             enabled: patch.enabled.unwrap_or(old.enabled),
             limit: patch.limit.unwrap_or(old.limit),
             class: patch.class.unwrap_or(old.class),
+            when: patch.when.map_or(old.when, Option::unwrap_or_default),
         };
         check_policy(&policy)?;
         org.policies.put_row(&name, policy)
     });
-    ok(updated.await?.0)
+    ok(rules::saved(&caller, updated.await?.0).await?)
 }
 
 pub async fn list_presets(_: OrgReader) -> Result {
@@ -70,11 +72,15 @@ fn preset_named(name: &str) -> Result<Preset> {
 
 pub async fn explain(caller: OrgReader, Body(question): Body<Question>) -> Result {
     off_runtime(move || {
-        let org = &caller.org;
-        let callee = org.rulebook.callee_of(&question)?;
-        let hints = caller.daemon.gate.hints(org, &caller.name, &callee);
-        let agent = question.agent.as_deref().unwrap_or(ANONYMOUS_AGENT);
-        ok(Explanation { mode: org.mode, ..org.rulebook.explain(agent, &callee, hints) })
+        let (name, org, snapshot) = (&caller.name, &caller.org, &caller.snapshot);
+        let asked = org.rulebook.asked(&question)?;
+        let unknown_agent = warnings::unknown_agent(&org.records, &asked.agent);
+        let warnings = unknown_agent.into_iter().chain(org.rulebook.warnings_about_question(&question)).collect();
+        ok(Explanation { warnings, ..caller.daemon.gate.explain(snapshot, name, org, asked) })
     })
     .await
+}
+
+pub async fn unmapped_tools(caller: OrgReader) -> Result {
+    off_runtime(move || ok(caller.daemon.gate.unmapped_tools(&caller.name, &caller.org))).await
 }

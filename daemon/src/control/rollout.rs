@@ -4,8 +4,9 @@ use super::{
     access::{OrgReader, OrgWriter},
     extract::{Body, Name},
     reply::{Result, off_runtime, ok},
+    warnings,
 };
-use crate::state::{self, Error};
+use crate::state::{self, Error, OrgRecords};
 use toolgate_api::{Applied, RulesFile};
 use toolgate_policy::Rulebook;
 
@@ -18,26 +19,42 @@ pub async fn export(caller: OrgReader) -> Result {
 
 pub async fn diff(caller: OrgReader, Body(file): Body<RulesFile>) -> Result {
     off_runtime(move || {
-        check(&file)?;
+        let (file, rulebook) = checked(&caller.org.records, file)?;
         let mut records = caller.snapshot.records.clone();
-        records.orgs.edit(&caller.name)?.set_rules(file)?;
+        records.orgs.edit(&caller.name)?.set_rules(file.clone())?;
         let changes = state::differences(&caller.snapshot.records, &records)?;
-        ok(Applied { revision: caller.snapshot.revision, changes })
+        let warnings = warnings::about_file(&caller.org.records, &file, &rulebook, &changes);
+        ok(Applied { revision: caller.snapshot.revision, changes, warnings })
     })
     .await
 }
 
 pub async fn apply(caller: OrgWriter, Body(file): Body<RulesFile>) -> Result {
-    let ((), applied) =
-        caller.change("rules.apply", move |org| check(&file).and_then(|()| org.set_rules(file))).await?;
-    off_runtime(move || ok(applied)).await
+    let applied = caller.change("rules.apply", move |org| {
+        let (file, rulebook) = checked(org, file)?;
+        org.set_rules(file.clone()).map(|()| (file, rulebook))
+    });
+    let ((file, rulebook), applied) = applied.await?;
+    off_runtime(move || {
+        let warnings = warnings::about_file(&caller.org.records, &file, &rulebook, &applied.changes);
+        ok(Applied { warnings, ..applied })
+    })
+    .await
+}
+
+/// The rules that the org would have after applying the file.
+pub fn completed(org: &OrgRecords, file: RulesFile) -> RulesFile {
+    let tools = file.tools.or_else(|| Some(org.tools.values().map(|row| row.value.clone()).collect()));
+    RulesFile { tools, ..file }
 }
 
 /// The file must compile and give the verdicts that it expects.
-fn check(file: &RulesFile) -> Result<()> {
-    let unmet = Rulebook::compile(file)?.unmet(&file.expect);
+fn checked(org: &OrgRecords, file: RulesFile) -> Result<(RulesFile, Rulebook)> {
+    let file = completed(org, file);
+    let rulebook = Rulebook::compile(&file)?;
+    let unmet = rulebook.unmet(&file.expect);
     if unmet.is_empty() {
-        return Ok(());
+        return Ok((file, rulebook));
     }
     let listed = unmet.iter().take(MAX_UNMET).map(ToString::to_string).collect::<Vec<_>>().join("; ");
     Err(Error::Invalid(format!("{} of the file's expectations are not met: {listed}", unmet.len())))

@@ -10,7 +10,7 @@ use super::{
     table::{self, Route, delete, get, patch, post, put},
     tokens, trail,
 };
-use crate::state::{Hosts, Peers, Policies, Registered, RuleKind, Servers};
+use crate::state::{Hosts, Peers, Policies, Registered, RuleKind, Servers, Tools};
 use http::StatusCode;
 use toolgate_api::*;
 
@@ -23,6 +23,7 @@ pub fn all() -> Vec<Route> {
         kind::<Policies, _>("ORG/tool-policies", "policies", "a policy"),
         policies(),
         kind::<Hosts, _>("ORG/host-rules", "host rules", "a host rule"),
+        kind::<Tools, _>("ORG/tools", "tool mappings", "a tool mapping"),
         registry::<Servers>("ORG/servers", "MCP server"),
         registry::<Peers>("ORG/peers", "A2A peer"),
         rollout(),
@@ -69,6 +70,9 @@ fn agents() -> Vec<Route> {
         get("ORG/agents", agents::list, "List agents").lists::<Agent>(),
         post("ORG/agents", agents::add, "Add an agent").takes::<NewAgent>().creates::<AgentToken>(),
         get("ORG/agents/{agent}", agents::show, "Show an agent").gives::<Agent>(),
+        patch("ORG/agents/{agent}", agents::update, "Change where an agent works")
+            .takes::<AgentPatch>()
+            .gives::<Agent>(),
         delete("ORG/agents/{agent}", agents::remove, "Remove an agent").empty(GONE),
         post("ORG/agents/{agent}/rotate", agents::rotate, "Replace all of an agent's tokens").gives::<AgentToken>(),
         post("ORG/agents/{agent}/freeze", agents::set_frozen::<true>, "Cut an agent off").gives::<Agent>(),
@@ -87,7 +91,7 @@ fn kind<K: RuleKind<Rule = R>, R: Resource>(all: &str, plural: &str, singular: &
     let one = &format!("{all}/{{name}}");
     vec![
         get(all, rules::list::<K>, &format!("List {plural}")).defines::<R::View>().lists::<Row<R::View>>(),
-        post(all, rules::add::<K, R>, &format!("Add {singular}")).takes::<R::New>().creates::<Row<R::View>>(),
+        post(all, rules::add::<K, R>, &format!("Add {singular}")).takes::<R::New>().creates::<Saved<R::View>>(),
         get(one, rules::show::<K>, &format!("Show {singular}")).gives::<Row<R::View>>(),
         delete(one, rules::remove::<K>, &format!("Remove {singular}")).empty(GONE),
     ]
@@ -97,11 +101,13 @@ fn policies() -> Vec<Route> {
     vec![
         patch("ORG/tool-policies/{name}", policies::update, "Change a policy")
             .takes::<PolicyPatch>()
-            .gives::<Row<Policy>>(),
+            .gives::<Saved<Policy>>(),
         get("ORG/tool-policies/presets", policies::list_presets, "List presets").lists::<Preset>(),
         post("ORG/tool-policies/presets/{preset}", policies::apply_preset, "Add a preset's policies")
             .gives::<PresetApplied>(),
         delete("ORG/tool-policies/presets/{preset}", policies::remove_preset, "Remove a preset's policies").empty(GONE),
+        get("ORG/unmapped-tools", policies::unmapped_tools, "List tools with a command that nothing maps")
+            .gives::<Vec<String>>(),
         post("ORG/explain", policies::explain, "Explain a call's verdict").takes::<Question>().gives::<Explanation>(),
     ]
 }

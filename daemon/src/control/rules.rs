@@ -4,19 +4,26 @@ use super::{
     access::{OrgReader, OrgWriter},
     extract::{Body, Name},
     reply::{Result, created, no_content, off_runtime, ok},
+    warnings,
 };
-use crate::state::{Rule, RuleKind};
+use crate::state::{OrgSnapshot, Rule, RuleKind};
 use serde::{Serialize, de::DeserializeOwned};
-use toolgate_api::{HostRule, Policy, Row};
-use toolgate_policy::{check_host_rule, check_policy};
+use std::sync::Arc;
+use toolgate_api::{HostRule, Policy, Row, Saved, ToolMapping};
+use toolgate_policy::{check_host_rule, check_policy, check_tool_mapping};
 use utoipa::ToSchema;
 
 /// A type of rule, as the admin API takes and shows it.
 pub trait Resource: Rule {
     type New: Into<Self> + DeserializeOwned + ToSchema + Send + 'static;
-    type View: From<Self> + Serialize + ToSchema;
+    type View: From<Self> + Serialize + ToSchema + Send + 'static;
 
     fn check(&self) -> Result<()>;
+
+    /// Why it may not do what its author meant, among the org's other rules.
+    fn warnings(&self, _: &OrgSnapshot) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 impl Resource for Policy {
@@ -26,6 +33,10 @@ impl Resource for Policy {
     fn check(&self) -> Result<()> {
         Ok(check_policy(self)?)
     }
+
+    fn warnings(&self, org: &OrgSnapshot) -> Vec<String> {
+        warnings::about_policy(org, self)
+    }
 }
 
 impl Resource for HostRule {
@@ -34,6 +45,23 @@ impl Resource for HostRule {
 
     fn check(&self) -> Result<()> {
         Ok(check_host_rule(self)?)
+    }
+
+    fn warnings(&self, org: &OrgSnapshot) -> Vec<String> {
+        warnings::about_host_rule(org, self)
+    }
+}
+
+impl Resource for ToolMapping {
+    type New = Self;
+    type View = Self;
+
+    fn check(&self) -> Result<()> {
+        Ok(check_tool_mapping(self)?)
+    }
+
+    fn warnings(&self, org: &OrgSnapshot) -> Vec<String> {
+        org.rulebook.doubt_about_pattern(&self.name).into_iter().collect()
     }
 }
 
@@ -47,9 +75,17 @@ pub async fn show<K: RuleKind<Rule: Resource>>(caller: OrgReader, Name(name): Na
 
 pub async fn add<K: RuleKind<Rule = R>, R: Resource>(caller: OrgWriter, Body(new): Body<R::New>) -> Result {
     let rule: R = new.into();
-    rule.check()?;
-    let name = rule.name().to_owned();
-    created(view(&caller.change(K::ADD, move |org| K::of_mut(org).add_row(&name, rule)).await?.0))
+    let added = caller.change(K::ADD, move |org| {
+        rule.check()?;
+        let name = rule.name().to_owned();
+        K::of_mut(org).add_row(&name, rule)
+    });
+    created(saved(&caller, added.await?.0).await?)
+}
+
+pub async fn saved<R: Resource>(caller: &OrgWriter, row: Arc<Row<R>>) -> Result<Saved<R::View>> {
+    let org = caller.daemon.state.snapshot().org(&caller.name).cloned();
+    off_runtime(move || Ok(Saved::new(view(&row), org.map(|org| row.value.warnings(&org)).unwrap_or_default()))).await
 }
 
 pub async fn remove<K: RuleKind>(caller: OrgWriter, Name(name): Name) -> Result {

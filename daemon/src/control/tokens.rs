@@ -18,17 +18,30 @@ use std::{
     time::{Duration, Instant},
 };
 use toolgate_api::{AgentToken, NewAgentToken};
+use toolgate_policy::check_directory;
 
 const DAY: u64 = 24 * 60 * 60;
 const DEFAULT_TTL: u64 = 30 * DAY;
 const MAX_TTL: u64 = 3660 * DAY;
 
-pub fn mint(org: &mut OrgRecords, agent: &str, expires_at: Option<Timestamp>, lease: bool) -> Result<AgentToken> {
+pub fn mint(
+    org: &mut OrgRecords,
+    agent: &str,
+    expires_at: Option<Timestamp>,
+    new: NewAgentToken,
+) -> Result<AgentToken> {
+    let (workspace, home) = (directory("workspace", new.workspace)?, directory("home", new.home)?);
     let agent = org.agents.find(agent)?;
     let (token, token_id) = (token::mint("tga"), token::random_id());
     let (hash, created_at) = (TokenHash::of(&token), Timestamp::now());
-    org.tokens.add(&token_id, TokenRecord { agent: agent.id.clone(), hash, created_at, expires_at, lease })?;
+    let record =
+        TokenRecord { agent: agent.id.clone(), hash, created_at, expires_at, lease: new.lease, workspace, home };
+    org.tokens.add(&token_id, record)?;
     Ok(AgentToken { id: agent.id.clone(), org: agent.org.clone(), token, token_id, expires_at, notice: None })
+}
+
+pub fn directory(field: &str, path: Option<String>) -> Result<Option<String>> {
+    Ok(path.map(|path| check_directory(field, &path)).transpose()?)
 }
 
 pub async fn add(caller: OrgWriter, AgentId(agent): AgentId, Body(new): Body<NewAgentToken>) -> Result {
@@ -38,7 +51,7 @@ pub async fn add(caller: OrgWriter, AgentId(agent): AgentId, Body(new): Body<New
         return Err(Error::Invalid(format!("ttl_seconds: must be from 1 to {MAX_TTL} (ten years)")));
     }
     let expires_at = ttl.map(|ttl| Timestamp::now() + Duration::from_secs(ttl));
-    created(caller.change("agent_token.add", move |org| mint(org, &agent, expires_at, new.lease)).await?.0)
+    created(caller.change("agent_token.add", move |org| mint(org, &agent, expires_at, new)).await?.0)
 }
 
 pub async fn remove(caller: OrgWriter, AgentId(agent): AgentId, Name(id): Name) -> Result {

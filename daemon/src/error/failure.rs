@@ -89,6 +89,11 @@ impl Failure {
         if let Self::Refused(refusal) = self { refusal.rule.as_deref() } else { None }
     }
 
+    /// Whether a tool rule with a condition refused, or asked in vain.
+    pub fn is_by_condition(&self) -> bool {
+        matches!(self, Self::Refused(Refusal { by_condition: true, .. }))
+    }
+
     pub fn limit(&self) -> Option<&'static str> {
         if let Self::Fault { limit, .. } = self { *limit } else { None }
     }

@@ -6,6 +6,8 @@ use std::time::Duration;
 pub struct Refusal {
     pub ground: Ground,
     pub rule: Option<String>,
+    /// Whether that is a tool rule with a condition.
+    pub by_condition: bool,
     /// Names the cause and, where there is one, the fix.
     pub message: String,
     /// What the audit trail says instead, where the message may quote a call's arguments.
@@ -30,7 +32,7 @@ pub enum Ground {
 
 impl Refusal {
     pub fn new(ground: Ground, message: impl Into<String>) -> Self {
-        Self { ground, rule: None, message: message.into(), recorded: None }
+        Self { ground, rule: None, by_condition: false, message: message.into(), recorded: None }
     }
 
     pub fn by_rule(self, rule: impl Into<String>) -> Self {

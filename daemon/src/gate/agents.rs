@@ -1,7 +1,7 @@
 //! All that the daemon remembers of an agent between its requests. It has one owner, and ends with the agent.
 
 use super::open_calls::{OpenCall, OpenCalls};
-use super::{quota::Quotas, standing::Standing, vouchers::Vouchers};
+use super::{quota::Quotas, shells::Shells, standing::Standing, vouchers::Vouchers};
 use crate::identity::{AgentKey, Caller};
 use crate::state::Snapshot;
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ pub struct AgentState {
     pub(super) quotas: Quotas,
     pub(super) vouchers: Vouchers,
     pub(super) standing: Standing,
+    pub(super) shells: Shells,
     /// Calls that outlive their request: on a stdio server, as a task, or on a stream that will be resumed.
     pub(super) running: OpenCalls,
     tables: Mutex<http::Extensions>,

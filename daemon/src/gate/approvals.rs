@@ -1,5 +1,6 @@
 //! The queue of calls that wait for an admin. It lives in memory, so a restart refuses them all.
 
+use super::decide::{Demand, with_part};
 use super::{AgentState, Gate};
 use crate::error::{Failure, Fault, Ground, Refusal};
 use crate::identity::{AgentKey, Caller};
@@ -40,13 +41,15 @@ pub struct Announcement {
 }
 
 enum Answer {
-    Approved(Approved),
+    Approved { actor: String, arguments: Option<Value> },
     Rejected { actor: String, reason: Option<String> },
     Cancelled,
 }
 
 pub(super) struct Approved {
     pub actor: String,
+    /// The `ask` rules that this satisfies.
+    pub rules: Vec<String>,
     pub arguments: Option<Value>,
 }
 
@@ -80,12 +83,13 @@ impl Approvals {
         }
         let pending = self.take(org, id, |pending| how.arguments.iter().try_for_each(|edit| pending.takes(edit)))?;
         if let (Some(period), Some(callee)) = (period, pending.callee) {
-            let Approval { id, org, agent, tool, .. } = &*pending.approval;
-            let [id, org, agent, tool, actor] = [id, org, agent, tool, actor].map(String::from);
-            let standing = StandingApproval { id, org, agent, tool, actor, expires_at: Timestamp::now() + period };
-            pending.state.standing.add(callee, pending.approval.rule.clone(), standing);
+            let Approval { id, org, agent, tool, rule, .. } = &*pending.approval;
+            let [id, org, agent, tool, rule, actor] = [id, org, agent, tool, rule, actor].map(String::from);
+            let standing =
+                StandingApproval { id, org, agent, tool, rule, actor, expires_at: Timestamp::now() + period };
+            pending.state.standing.add(callee, standing);
         }
-        let answer = Answer::Approved(Approved { actor: actor.into(), arguments: how.arguments });
+        let answer = Answer::Approved { actor: actor.into(), arguments: how.arguments };
         pending.answer.send(answer).map_err(|_| AnswerError::NotFound)?;
         Ok(Arc::unwrap_or_clone(pending.approval))
     }
@@ -155,22 +159,27 @@ impl Approvals {
 }
 
 impl Gate {
-    /// Waits for an admin to satisfy the `ask` rule in `event`. `tool` is the call's name in a message.
+    /// Waits for an admin to satisfy these `ask` rules, which one answer does. `tool` is the call's name in a message.
     pub(super) async fn ask(
         &self,
         caller: &Caller,
         tool: &str,
+        asks: &[Demand],
         event: &mut Event,
         arguments: &Checked,
         request: Option<RequestId>,
     ) -> Result<Approved, Failure> {
-        let (state, rule, callee) = (self.agent(caller), event.rule.clone().unwrap_or_default(), event.callee.clone());
-        if let Some(actor) = callee.as_ref().and_then(|callee| state.standing.approver(callee, &rule)) {
-            return Ok(Approved { actor, arguments: None });
+        let (state, callee) = (self.agent(caller), event.callee.clone());
+        let stands = |ask: &Demand| Some((state.standing.approver(callee.as_ref()?, &ask.rule)?, ask.rule.clone()));
+        if let Some((actor, rule)) = asks.iter().find_map(stands) {
+            return Ok(Approved { actor, rules: vec![rule], arguments: None });
         }
 
-        let settings = &self.config.get().approvals;
-        let approval = Arc::new(describe(caller, &rule, event, arguments, settings.timeout));
+        let config = self.config.get();
+        let (settings, first) = (&config.approvals, asks.first());
+        let rule = first.map_or("", |ask| &ask.rule);
+        let part = asks.iter().filter_map(|ask| ask.quote.clone()).reduce(|all, next| all + "; " + &next);
+        let approval = Arc::new(Approval { part, ..describe(caller, rule, event, arguments, settings.timeout) });
         let (answer, answered) = oneshot::channel();
         let pending = Pending { approval: approval.clone(), agent: caller.key(), state, callee, request, answer };
         self.approvals.enqueue(settings, pending)?;
@@ -180,7 +189,9 @@ impl Gate {
         }
 
         let outcome = match tokio::time::timeout(settings.timeout, answered).await {
-            Ok(Ok(Answer::Approved(approved))) => return Ok(approved),
+            Ok(Ok(Answer::Approved { actor, arguments })) => {
+                return Ok(Approved { actor, rules: asks.iter().map(|ask| ask.rule.clone()).collect(), arguments });
+            }
             Ok(Ok(Answer::Rejected { actor, reason })) => {
                 event.actor = Some(actor);
                 format!("an admin rejected it{}", reason.map(|reason| format!(": {reason}")).unwrap_or_default())
@@ -192,7 +203,10 @@ impl Gate {
             Err(_elapsed) => format!("no admin answered within {}", humantime::format_duration(settings.timeout)),
         };
         let message = format!("The call to {tool} needs approval under Toolgate policy '{rule}', and {outcome}.");
-        Err(Refusal::new(Ground::Policy, message).by_rule(rule).into())
+        let by_condition = first.is_some_and(|ask| ask.by_condition);
+        let refusal = Refusal { by_condition, ..Refusal::new(Ground::Policy, message).by_rule(rule) };
+        Err(with_part(refusal, approval.part.as_deref(), first.and_then(|ask| ask.doubt), config.audit.arguments)
+            .into())
     }
 }
 
@@ -233,6 +247,7 @@ fn describe(caller: &Caller, rule: &str, event: &Event, arguments: &Checked, tim
         surface: event.surface.unwrap_or(Surface::Mcp),
         tool: event.tool.clone().unwrap_or_default(),
         rule: rule.into(),
+        part: None,
         host: event.host.clone(),
         arguments: limits::scan(arguments.rough_size(), || arguments.value().clone()),
         created_at,

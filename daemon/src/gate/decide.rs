@@ -4,14 +4,24 @@ use super::naming;
 use super::request::{Call, Destination, Tool};
 use crate::error::{Failure, Ground, Refusal};
 use crate::state::{OrgSnapshot, Snapshot};
+use serde_json::Value;
 use std::fmt;
-use toolgate_api::{ANONYMOUS_AGENT, Action, Agent, Callee, GuardMatch, Hints, HostAction, Mode, Surface};
-use toolgate_policy::Limit;
+use toolgate_api::{
+    ANONYMOUS_AGENT, Action, Agent, Callee, GuardMatch, Hints, HostAction, Mode, RecordedPart, Surface,
+};
+use toolgate_policy::{Actor, Details, Doubt, Limit, RequestLine, ToolCall, Workplace};
 use toolgate_wire::{json::Checked, model::Api};
 
 /// All that a decision needs beside the rules and the request.
 pub struct Facts<'a> {
+    /// With the workspace and home of the token that it came with.
     pub agent: &'a Agent,
+    /// Where an earlier call's `cd` may have left its shell.
+    pub last_cd: Option<&'a str>,
+    /// Whether the trail may hold arguments, and so a refusal's quote.
+    pub records_arguments: bool,
+    /// For a question that gives no arguments, on which no condition holds.
+    pub names_only: bool,
     pub serves_anonymous: bool,
     /// The paths of the legacy SSE streams that named the destination as their endpoint.
     pub streams: &'a [String],
@@ -29,6 +39,7 @@ pub struct Decision {
     /// Why nothing may go there, whatever the calls: the agent itself, or a host rule.
     pub refusal: Option<Refusal>,
     pub host_rule: Option<String>,
+    pub host_rule_has_condition: bool,
     /// The host rule's refusal that monitor mode passed over.
     pub waived: Option<Refusal>,
     pub protocol: Protocol,
@@ -55,38 +66,63 @@ pub struct CallDecision {
     /// What the tool rules said, whatever came of it.
     pub action: Action,
     pub rule: Option<String>,
+    pub by_condition: bool,
+    /// Whether the verdict rests on something that could not be read.
+    pub by_unknown: bool,
+    /// Each rule that asks about one of its parts, or counts it.
+    pub demands: Vec<Demand>,
+    pub parts: Vec<RecordedPart>,
+    /// Where it leaves the agent's shell, if it runs.
+    pub last_cd: Option<String>,
     /// The tool rule's refusal that monitor mode passed over.
     pub waived: Option<Refusal>,
     pub next: Next,
 }
 
+#[derive(Clone, Debug)]
+pub struct Demand {
+    pub rule: String,
+    pub by_condition: bool,
+    /// `None` for an ask.
+    pub limit: Option<Limit>,
+    /// The part that met the rule. It may hold a secret.
+    pub quote: Option<String>,
+    pub doubt: Option<Doubt>,
+    /// The call in a script that the part is in, which may come by again when the script runs.
+    pub scripted: Option<(Callee, Value)>,
+}
+
 #[derive(Debug)]
 pub enum Next {
-    /// Once the deciding rule's quota is charged, if it has one.
-    Run(Option<Limit>),
-    /// An admin must satisfy the deciding rule first.
+    /// Once its quotas are charged.
+    Run,
+    /// An admin must satisfy its `ask` rules first.
     Ask,
     Refuse(Failure),
 }
 
 pub fn decide(rules: &Snapshot, facts: &Facts<'_>, to: &Destination, calls: &[Call]) -> Decision {
-    let org = match admit(rules, facts.agent, facts.serves_anonymous) {
-        Ok(org) => org,
+    match admit(rules, facts.agent, facts.serves_anonymous) {
+        Ok(org) => decide_in(rules, org, facts, to, calls),
         Err(refusal) => {
             let org = rules.org(&facts.agent.org);
             let calls = calls.iter().map(|call| unjudged(org, facts, to, &call.tool)).collect();
-            return Decision { refusal: Some(refusal), calls, ..Decision::default() };
+            Decision { refusal: Some(refusal), calls, ..Decision::default() }
         }
-    };
+    }
+}
+
+/// For an agent that may act.
+pub fn decide_in(rules: &Snapshot, org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination, calls: &[Call]) -> Decision {
     let mut decision = decide_host(org, facts, to);
     let one = |(at, call): (usize, &Call)| {
-        let mut decided = decide_tool(org, facts, to, &call.tool);
-        if matches!(decided.next, Next::Ask) && decided.rule.as_ref().is_some_and(|rule| (facts.approved)(at, rule)) {
-            decided.next = Next::Run(None);
+        let mut decided = decide_tool(org, facts, to, call);
+        if matches!(decided.next, Next::Ask) && decided.asks().all(|ask| (facts.approved)(at, &ask.rule)) {
+            decided.next = Next::Run;
         }
         // The guard reads the final arguments, and an approval may still edit them.
         let name = decided.names.first().map_or("", String::as_str);
-        if let Next::Run(_) = decided.next
+        if let Next::Run = decided.next
             && let Err(refusal) = guard(rules, decided.callee.surface(), name, &call.arguments)
         {
             decided.next = Next::Refuse(refusal.into());
@@ -114,20 +150,24 @@ fn decide_host(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination) -> Decisi
     let monitors = org.mode == Mode::Monitor;
     let mut decision = Decision { monitors, protocol: protocol(org, facts, to), ..Decision::default() };
     let Some(host) = to.host() else { return decision };
-    let Some(rule) = org.rulebook.host_rule(&facts.agent.id, host) else { return decision };
+    let request = to.url().map(|url| RequestLine { method: url.method.as_str(), path: url.path.path() });
+    let Some(rule) = org.rulebook.host_rule(&facts.agent.id, host, request) else { return decision };
     match rule.action {
         HostAction::Allow => {}
         HostAction::Tunnel => decision.protocol = Protocol::Tunnel,
         HostAction::Deny => {
-            let name = &rule.name;
-            let message = format!(
-                "{host} is denied by Toolgate host rule '{name}'. An admin can change that with `toolgatectl host`."
-            );
+            let (name, advice) = (&rule.name, "An admin can change that with `toolgatectl host`.");
+            // Not by its path, which may be one of a call's arguments.
+            let what = match request.filter(|_| !rule.when.is_empty()) {
+                Some(RequestLine { method, .. }) => format!("This {method} request to {host}"),
+                None => host.to_string(),
+            };
+            let message = format!("{what} is denied by Toolgate host rule '{name}'. {advice}");
             let refusal = Some(Refusal::new(Ground::Policy, message).by_rule(name));
             *if monitors { &mut decision.waived } else { &mut decision.refusal } = refusal;
         }
     }
-    Decision { host_rule: Some(rule.name.clone()), ..decision }
+    Decision { host_rule: Some(rule.name.clone()), host_rule_has_condition: !rule.when.is_empty(), ..decision }
 }
 
 /// By the registry, then by the path. An entry speaks only for its own URL, never for a model's API below it.
@@ -138,41 +178,107 @@ fn protocol(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination) -> Protocol 
     Api::of_path(url.path.path()).filter(|_| !is_registered()).map_or(Protocol::Other, Protocol::Model)
 }
 
-/// The tool rules alone, which is also what decides whether a list shows a tool.
-pub fn decide_tool(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination, tool: &Tool) -> CallDecision {
-    let unjudged = unjudged(Some(org), facts, to, tool);
+/// Whether a list shows a tool: it does if some call of it could get past the tool rules.
+pub fn offers(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination, tool: &Tool) -> bool {
+    let CallDecision { callee, next, .. } = unjudged(Some(org), facts, to, tool);
+    let may_pass = || org.rulebook.offers(&facts.agent.id, &callee, naming::hints(org, facts.hints, &callee));
+    matches!(next, Next::Run) && (org.mode == Mode::Monitor || may_pass())
+}
+
+/// The tool rules alone.
+fn decide_tool(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination, call: &Call) -> CallDecision {
+    let unjudged = unjudged(Some(org), facts, to, &call.tool);
     if let Next::Refuse(_) = unjudged.next {
         return unjudged;
     }
     let (callee, hints) = (&unjudged.callee, naming::hints(org, facts.hints, &unjudged.callee));
-    let ruling = org.rulebook.rule_on(&facts.agent.id, callee, hints);
-    let rule = ruling.rule.map(|policy| policy.name.clone());
+    let Agent { id, workspace, home, .. } = facts.agent;
+    let workplace = Workplace { workspace: workspace.as_deref(), home: home.as_deref(), last_cd: facts.last_cd };
+    let arguments = Arguments { org, facts, checked: &call.arguments };
+    let details = (!facts.names_only).then_some(&arguments as &dyn Details);
+    // Monitor mode is for finding out which rules to write, so it reads what no rule asks for yet.
+    let wants_parts = org.mode == Mode::Monitor;
+    let ruling = org.rulebook.judge(&Actor { id, workplace }, &ToolCall { callee, hints, details, wants_parts });
+
+    let (rule, by_condition) = (ruling.rule.map(|policy| policy.name.clone()), ruling.is_conditional());
     let refusal = |verb: &str| {
         let (tool, name) = (shown(callee, &ruling.names), rule.as_deref().unwrap_or_default());
-        Refusal::new(Ground::Policy, format!("The call to {tool} was {verb} by Toolgate policy '{name}'."))
-            .by_rule(name)
+        let message = format!("The call to {tool} was {verb} by Toolgate policy '{name}'.");
+        let refusal = Refusal { by_condition, ..Refusal::new(Ground::Policy, message).by_rule(name) };
+        with_part(refusal, ruling.quote.as_deref(), ruling.doubt, facts.records_arguments)
     };
     let (next, waived) = match (ruling.action, org.mode) {
-        (Action::Allow, _) => (Next::Run(ruling.limit), None),
+        (Action::Allow, _) => (Next::Run, None),
         (Action::Ask, Mode::Enforce) => (Next::Ask, None),
         (Action::Deny, Mode::Enforce) => (Next::Refuse(refusal("denied").into()), None),
-        (Action::Ask, Mode::Monitor) => (Next::Run(None), Some(refusal("held for approval"))),
-        (Action::Deny, Mode::Monitor) => (Next::Run(None), Some(refusal("denied"))),
+        (Action::Ask, Mode::Monitor) => (Next::Run, Some(refusal("held for approval"))),
+        (Action::Deny, Mode::Monitor) => (Next::Run, Some(refusal("denied"))),
     };
-    CallDecision { names: ruling.names, hints, action: ruling.action, rule, waived, next, ..unjudged }
+    let demands = ruling.demands.into_iter().map(|toolgate_policy::Demand { rule, limit, quote, doubt, scripted }| {
+        Demand { rule: rule.name.clone(), by_condition: !rule.when.is_empty(), limit, quote, doubt, scripted }
+    });
+    CallDecision {
+        names: ruling.names,
+        hints,
+        action: ruling.action,
+        rule,
+        by_condition,
+        by_unknown: ruling.doubt.is_some(),
+        demands: demands.collect(),
+        parts: ruling.parts,
+        last_cd: ruling.last_cd,
+        waived,
+        next,
+        ..unjudged
+    }
+}
+
+/// Tells the agent which part was refused, and how to write it so that it can be read.
+pub fn with_part(refusal: Refusal, quote: Option<&str>, doubt: Option<Doubt>, records_arguments: bool) -> Refusal {
+    let advice = doubt.map(|doubt| format!(" {}", doubt.advice())).unwrap_or_default();
+    let unquoted = format!("{}{advice}", refusal.message);
+    let Some(quote) = quote else { return Refusal { message: unquoted, ..refusal } };
+    let message = format!("{} The part: `{}`.{advice}", refusal.message, quote.replace(char::is_control, " "));
+    Refusal { message, recorded: (!records_arguments).then(|| unquoted.into()), ..refusal }
+}
+
+/// A call's arguments. Their tree is built only if a rule looks at them.
+pub struct Arguments<'a> {
+    pub org: &'a OrgSnapshot,
+    pub facts: &'a Facts<'a>,
+    pub checked: &'a Checked,
+}
+
+impl Details for Arguments<'_> {
+    fn arguments(&self) -> &Value {
+        self.checked.value()
+    }
+
+    fn has_rounded_number(&self) -> bool {
+        self.checked.may_be_rounded()
+    }
+
+    fn hints_of(&self, callee: &Callee) -> Hints {
+        naming::hints(self.org, self.facts.hints, callee)
+    }
 }
 
 /// A call that has its name, and that no rule has seen.
 fn unjudged(org: Option<&OrgSnapshot>, facts: &Facts<'_>, to: &Destination, tool: &Tool) -> CallDecision {
     let mut callee = naming::callee(org, facts, to, tool);
     let named = naming::check_length(&mut callee).and(org.map_or(Ok(()), |org| naming::check_entry(org, to, tool)));
-    let next = named.map_or_else(Next::Refuse, |()| Next::Run(None));
+    let next = named.map_or_else(Next::Refuse, |()| Next::Run);
     CallDecision {
         callee,
         names: vec![],
         hints: Hints::default(),
         action: Action::Allow,
         rule: None,
+        by_condition: false,
+        by_unknown: false,
+        demands: vec![],
+        parts: vec![],
+        last_cd: None,
         waived: None,
         next,
     }
@@ -188,6 +294,10 @@ pub fn guard(rules: &Snapshot, surface: Surface, tool: &str, arguments: &Checked
 }
 
 impl CallDecision {
+    pub fn asks(&self) -> impl Iterator<Item = &Demand> {
+        self.demands.iter().filter(|demand| demand.limit.is_none())
+    }
+
     /// The call's name in a message.
     pub fn shown(&self) -> String {
         shown(&self.callee, &self.names)
@@ -213,10 +323,11 @@ impl fmt::Display for Decision {
         }
         self.calls.iter().try_for_each(|call| {
             let next = match &call.next {
-                Next::Run(_) => "runs".into(),
+                Next::Run => "runs".into(),
                 Next::Ask => "waits".into(),
                 Next::Refuse(failure) => {
-                    format!("ends as {} by {}", failure.kind(), rule(&failure.rule().map(Into::into)))
+                    let ground = if failure.is_by_condition() { "a condition of " } else { "" };
+                    format!("ends as {} by {ground}{}", failure.kind(), rule(&failure.rule().map(Into::into)))
                 }
             };
             write!(f, "; {:?} gets {} from {}, and {next}", call.names, call.action, rule(&call.rule))

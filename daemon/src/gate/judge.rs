@@ -1,15 +1,15 @@
 //! Acts on a decision: waits for approvals and decides again, then charges quotas. A batch passes whole or not at all.
 
-use super::decide::{Decision, Next};
+use super::decide::{Decision, Demand, Next};
 use super::open_calls::OpenCall;
 use super::vouchers::{Paid, Voucher};
-use super::{Call, Destination, Permit, Tool, approvals::Approved, record::Record};
+use super::{Call, Destination, Permit, Tool, approvals::Approved, record::Record, shells};
 use crate::error::{Failure, Fault, Ground, Refusal};
 use crate::{limits, state::Snapshot};
 use futures_util::future::try_join_all;
 use serde_json::Value;
 use std::sync::Arc;
-use toolgate_api::Action;
+use toolgate_api::{Action, Agent};
 use toolgate_wire::Verdict;
 use toolgate_wire::request::{Answer, Calls};
 
@@ -71,6 +71,15 @@ impl Progress {
     }
 }
 
+/// A call that an admin must approve.
+struct Waiting {
+    at: usize,
+    /// Its name in a message.
+    shown: String,
+    /// Those that are not satisfied yet.
+    asks: Vec<Demand>,
+}
+
 struct Batch<'a> {
     permit: &'a Permit,
     calls: Vec<Call>,
@@ -123,8 +132,8 @@ impl Batch<'_> {
         }
     }
 
-    /// Returns the calls that must wait, with their names for a message. If there are none, the batch is paid for.
-    fn decide(&mut self) -> Result<Vec<(usize, String)>, Failure> {
+    /// Returns the calls that must wait. If there are none, the batch is paid for.
+    fn decide(&mut self) -> Result<Vec<Waiting>, Failure> {
         let gate = &self.permit.gate;
         let rules = self.pinned.clone().unwrap_or_else(|| gate.state.snapshot());
         let mut decision = self.ask_the_rules(&rules);
@@ -135,8 +144,11 @@ impl Batch<'_> {
         let (mut waiting, mut refusal) = (Vec::new(), None);
         for (at, (call, progress)) in decision.calls.iter().zip(&mut self.progress).enumerate() {
             match &call.next {
-                Next::Run(_) => {}
-                Next::Ask => waiting.push((at, call.shown())),
+                Next::Run => {}
+                Next::Ask => {
+                    let asks = call.asks().filter(|ask| progress.paid.approver(&ask.rule).is_none());
+                    waiting.push(Waiting { at, shown: call.shown(), asks: asks.cloned().collect() });
+                }
                 Next::Refuse(failure) => progress.refusal = Some(failure.clone()),
             }
             refusal = refusal.or_else(|| progress.refusal.clone());
@@ -149,6 +161,7 @@ impl Batch<'_> {
         if outcome.is_ok() && waiting.is_empty() {
             outcome = self.pay(&decision);
         }
+        self.learn_of_shells(&rules, &decision, outcome.is_ok() && waiting.is_empty());
 
         for (decided, progress) in decision.calls.into_iter().zip(&mut self.progress) {
             let record = &mut progress.record;
@@ -156,9 +169,25 @@ impl Batch<'_> {
                 (record.event.reason, record.event.actor) = (Some(format!("approved by {actor}")), Some(actor.into()));
             }
             record.note_waived(decided.waived.as_ref().or(decision.waived.as_ref()));
-            record.note_call(rules.revision, decided);
+            record.note_call(rules.revision, decided, &self.permit.caller.agent);
         }
         outcome.map(|()| waiting)
+    }
+
+    fn learn_of_shells(&self, rules: &Snapshot, decision: &Decision, runs: bool) {
+        let Permit { gate, caller, .. } = self.permit;
+        let Agent { org, workspace, .. } = &*caller.agent;
+        for (decided, call) in decision.calls.iter().zip(&self.calls) {
+            if let (true, Some(workspace), Some(directory)) = (runs, workspace, &decided.last_cd) {
+                gate.agent(caller).shells.note_cd(workspace, directory);
+            }
+            if let Some(org) = rules.org(org)
+                && decided.parts.is_empty()
+                && shells::is_unmapped_shell(org, &decided.callee, &call.arguments)
+            {
+                gate.agent(caller).shells.note_unmapped(org, &decided.callee);
+            }
+        }
     }
 
     fn ask_the_rules(&mut self, rules: &Snapshot) -> Decision {
@@ -176,7 +205,8 @@ impl Batch<'_> {
     fn redeem_vouchers(&mut self, rules: &Snapshot, decision: &Decision) -> bool {
         let (Permit { gate, caller, to, .. }, mut approves) = (self.permit, false);
         for ((decided, call), progress) in decision.calls.iter().zip(&mut self.calls).zip(&mut self.progress) {
-            if matches!(decided.next, Next::Ask | Next::Run(Some(_)))
+            if !decided.demands.is_empty()
+                && !matches!(decided.next, Next::Refuse(_))
                 && progress.voucher.is_none()
                 && let Some(org) = rules.org(&caller.agent.org)
                 && let Some(voucher) =
@@ -191,24 +221,25 @@ impl Batch<'_> {
         approves
     }
 
-    async fn wait_for_approvals(&mut self, waiting: Vec<(usize, String)>) -> Result<(), Failure> {
+    async fn wait_for_approvals(&mut self, waiting: Vec<Waiting>) -> Result<(), Failure> {
         let Permit { gate, caller, to, session, .. } = self.permit;
         let calls = self.calls.iter_mut().zip(&mut self.progress).enumerate();
         let waits = calls.filter_map(|(at, (call, progress))| {
-            let (_, shown) = waiting.iter().find(|(waits, _)| *waits == at)?;
+            let Waiting { shown, asks, .. } = waiting.iter().find(|waiting| waiting.at == at)?;
             Some(async move {
                 // A built-in tool is asked of the daemon, wherever it then leads.
                 let to = if let Tool::Named(_) = call.tool { &Destination::Local } else { to };
                 let request = call.id.as_ref().map(|id| id.within(&to.session_key(session.as_ref())));
                 let event = &mut *progress.record.event;
-                let asked = gate.ask(caller, shown, event, &call.arguments, request).await;
-                let Approved { actor, arguments } = asked.inspect_err(|why| progress.refusal = Some(why.clone()))?;
+                let asked = gate.ask(caller, shown, asks, event, &call.arguments, request).await;
+                let Approved { actor, rules, arguments } =
+                    asked.inspect_err(|why| progress.refusal = Some(why.clone()))?;
                 if let Some(edit) = arguments {
                     // What was approved before was another call.
                     progress.paid = Paid::default();
                     progress.edit(call, edit);
                 }
-                progress.paid.approvals.push((progress.record.event.rule.clone().unwrap_or_default(), actor));
+                progress.paid.approvals.extend(rules.into_iter().map(|rule| (rule, actor.clone())));
                 Ok(())
             })
         });
@@ -219,18 +250,19 @@ impl Batch<'_> {
     fn pay(&mut self, decision: &Decision) -> Result<(), Failure> {
         let agent = || self.permit.gate.agent(&self.permit.caller);
         let mut due = Vec::new();
-        for (decided, progress) in decision.calls.iter().zip(&mut self.progress) {
-            if let (Next::Run(Some(limit)), Some(rule)) = (&decided.next, &decided.rule)
-                && progress.paid.charged_to.replace(rule.clone()).as_ref() != Some(rule)
-            {
-                due.push(((decided, *limit), progress));
+        for (at, (decided, Progress { paid, .. })) in decision.calls.iter().zip(&mut self.progress).enumerate() {
+            for demand in &decided.demands {
+                if let Some(limit) = demand.limit.filter(|_| !paid.charged_to.contains(&demand.rule)) {
+                    paid.charged_to.push(demand.rule.clone());
+                    due.push((at, (decided, demand, limit)));
+                }
             }
         }
         if !due.is_empty() {
-            let charges = due.iter().map(|(charge, _)| *charge);
-            let over = agent().quotas.charge(charges, !decision.monitors);
-            for ((_, progress), over) in due.into_iter().zip(over) {
-                progress.record.event.over_limit = over.is_some();
+            let over = agent().quotas.charge(due.iter().map(|(_, charge)| *charge), !decision.monitors);
+            for ((at, _), over) in due.into_iter().zip(over) {
+                let Some(progress) = self.progress.get_mut(at) else { continue };
+                progress.record.event.over_limit |= over.is_some();
                 match over {
                     Some(refusal) if !decision.monitors => progress.refusal = Some(refusal.into()),
                     over => progress.record.note_waived(over.as_ref()),
@@ -239,9 +271,7 @@ impl Batch<'_> {
             self.progress.iter().find_map(|progress| progress.refusal.clone()).map_or(Ok(()), Err)?;
         }
         for ((decided, call), progress) in decision.calls.iter().zip(&self.calls).zip(&self.progress) {
-            if let Some(voucher) = Voucher::of(&decided.callee, &call.arguments, &progress.paid) {
-                agent().vouchers.keep(voucher);
-            }
+            Voucher::all_of(decided, &call.arguments, &progress.paid).for_each(|it| agent().vouchers.keep(it));
         }
         Ok(())
     }

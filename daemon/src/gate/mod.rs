@@ -6,6 +6,7 @@
 mod agents;
 mod approvals;
 mod decide;
+mod explain;
 mod judge;
 mod legacy;
 mod naming;
@@ -15,6 +16,7 @@ mod quota;
 mod record;
 mod replies;
 mod request;
+mod shells;
 mod standing;
 #[cfg(test)]
 mod tests;
@@ -33,10 +35,10 @@ use crate::error::{Failure, Refusal};
 use crate::identity::{self, Caller};
 use crate::state::{OrgSnapshot, Snapshot, State};
 use crate::{audit::Audit, config::LiveConfig, telemetry::metrics::Metrics};
-use decide::{Facts, Next};
+use decide::Facts;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, watch};
-use toolgate_api::{Agent, Callee, Hints, Mode, Surface};
+use toolgate_api::{Agent, Mode, Surface};
 
 /// A cancellation is a few words, so no larger message is searched for one.
 const MAX_CANCEL: usize = 64 << 10;
@@ -130,19 +132,14 @@ impl Gate {
     /// Whether a tool list shows this tool to the caller.
     pub fn offers(&self, caller: &Caller, to: &Destination, tool: &Tool) -> bool {
         let snapshot = self.state.snapshot();
-        let decided = |org| self.with_facts(&snapshot, &caller.agent, to, |it| decide::decide_tool(org, &it, to, tool));
-        snapshot.org(&caller.agent.org).is_some_and(|org| !matches!(decided(org).next, Next::Refuse(_)))
+        let offers = |org| self.with_facts(&snapshot, &caller.agent, to, |it| decide::offers(org, &it, to, tool));
+        snapshot.org(&caller.agent.org).is_some_and(offers)
     }
 
     /// False only if every call of this caller on this surface would be let through as it is.
     pub fn could_refuse(snapshot: &Snapshot, caller: &Caller, surface: Surface) -> bool {
         let by_policy = |org: &OrgSnapshot| org.mode == Mode::Enforce && org.rulebook.could_refuse(&caller.agent.id);
         snapshot.guard.covers(surface) || snapshot.org(&caller.agent.org).is_none_or(by_policy)
-    }
-
-    /// What a call would be judged by, for `explain`.
-    pub fn hints(&self, org: &OrgSnapshot, org_name: &str, callee: &Callee) -> Hints {
-        naming::hints(org, Some(&|url, tool| self.hints.get(org_name, url, tool)), callee)
     }
 
     pub fn agent(&self, caller: &Caller) -> Arc<AgentState> {
@@ -171,6 +168,9 @@ impl Gate {
         let hints = |url: &str, tool: &str| self.hints.get(&agent.org, url, tool);
         work(Facts {
             agent,
+            last_cd: None,
+            records_arguments: false,
+            names_only: false,
             serves_anonymous: self.serves_anonymous(rules),
             streams: &to.url().and_then(|url| self.legacy_streams.paths_behind(&agent.org, url)).unwrap_or_default(),
             hints: (!self.hints.is_empty()).then_some(&hints),

@@ -72,7 +72,13 @@ impl Permit {
     }
 
     pub(super) fn decide(&self, rules: &Snapshot, calls: &[Call], approved: &dyn Fn(usize, &str) -> bool) -> Decision {
-        let decide = |facts: Facts| decide::decide(rules, &Facts { approved, ..facts }, &self.to, calls);
+        // Only an agent's own shell keeps its directory, and only a model calls that.
+        let workspace = self.caller.agent.workspace.as_deref().filter(|_| matches!(self.to, Destination::Model(_)));
+        let last_cd = workspace.and_then(|workspace| self.gate.agent(&self.caller).shells.last_cd(workspace));
+        let (last_cd, records_arguments) = (last_cd.as_deref(), self.gate.config.get().audit.arguments);
+        let decide = |facts: Facts| {
+            decide::decide(rules, &Facts { approved, last_cd, records_arguments, ..facts }, &self.to, calls)
+        };
         let decision = self.gate.with_facts(rules, &self.caller.agent, &self.to, decide);
         // Paths, queries and arguments may hold secrets, so they stay out.
         log::debug!(
@@ -179,7 +185,7 @@ impl Permit {
             }
             let how = match (self.protocol, now.protocol) {
                 (was, is) if was == is => None,
-                (Protocol::Tunnel, _) => Some("Its tunnel rule was removed"),
+                (Protocol::Tunnel, _) => Some("Its tunnel rule was removed, or a rule must now read its requests"),
                 (_, Protocol::Model(_)) => Some("It is no registered server any more"),
                 _ => None,
             };

@@ -1,6 +1,6 @@
 //! Counts one agent's calls against the limits of allow rules. A restart starts the counts afresh.
 
-use super::decide::CallDecision;
+use super::decide::{CallDecision, Demand};
 use crate::error::{Ground, Refusal, whole_seconds};
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::LazyLock, time::Instant};
@@ -16,7 +16,7 @@ impl Quotas {
     /// Says of each call whether it is over its limit. With `all_or_none`, one that is leaves all of them uncounted.
     pub fn charge<'a>(
         &self,
-        calls: impl Iterator<Item = (&'a CallDecision, Limit)>,
+        calls: impl Iterator<Item = (&'a CallDecision, &'a Demand, Limit)>,
         all_or_none: bool,
     ) -> Vec<Option<Refusal>> {
         let mut windows = self.0.lock();
@@ -25,15 +25,15 @@ impl Quotas {
         if windows.len() == windows.capacity() {
             windows.retain(|(_, limit), window| !window.is_idle(*limit, now));
         }
-        for (call, limit) in calls {
-            let key = (call.rule.clone().unwrap_or_default(), limit);
+        for (call, demand, limit) in calls {
+            let key = (demand.rule.clone(), limit);
             let counted = windows.entry(key.clone()).or_default().charge(limit, now);
             over.push(counted.err().map(|retry_after| {
                 let (tool, rule, seconds) = (call.shown(), &key.0, whole_seconds(retry_after));
                 let message = format!(
                     "The call to {tool} is over the limit of {limit} in Toolgate policy '{rule}'. Try again in {seconds} s."
                 );
-                Refusal::new(Ground::Quota { retry_after }, message).by_rule(rule)
+                Refusal { by_condition: demand.by_condition, ..Refusal::new(Ground::Quota { retry_after }, message).by_rule(rule) }
             }));
             charged.extend(counted.is_ok().then_some(key));
         }

@@ -6,7 +6,7 @@ use crate::error::{Failure, Ground, Refusal};
 use crate::identity::Caller;
 use aws_lc_rs::digest::{SHA256, digest};
 use std::{mem, sync::Arc, time::Instant};
-use toolgate_api::{Action, CallStatus, Callee, Event, Hints, RecordKind};
+use toolgate_api::{Action, Agent, CallStatus, Callee, Event, Hints, RecordKind};
 use toolgate_wire::json::Checked;
 
 /// Larger arguments are recorded by size and digest even with `[audit] arguments = true`.
@@ -17,6 +17,8 @@ pub struct Record {
     gate: Option<Arc<Gate>>,
     pub event: Box<Event>,
     pub started: Instant,
+    /// The rule with a condition that denied or asked, and whether it did so by an unknown.
+    condition: Option<Box<(String, bool)>>,
 }
 
 impl Record {
@@ -45,21 +47,29 @@ impl Record {
             path: to.url().map(|url| url.path.path().into()),
             ..Event::default()
         });
-        Self { gate: Some(gate.clone()), event, started: Instant::now() }
+        Self { gate: Some(gate.clone()), event, started: Instant::now(), condition: None }
     }
 
     pub fn note_host(&mut self, revision: u64, decision: &Decision) {
         let is_denied = decision.host_rule.is_some() && (decision.refusal.is_some() || decision.waived.is_some());
         (self.event.revision, self.event.verdict) = (revision, is_denied.then_some(Action::Deny));
         self.event.rule.clone_from(&decision.host_rule);
+        let by_condition = decision.host_rule.as_ref().filter(|_| is_denied && decision.host_rule_has_condition);
+        self.condition = by_condition.map(|rule| (rule.clone(), false).into());
         if decision.protocol == Protocol::Tunnel {
             (self.event.kind, self.event.reason) = (RecordKind::Tunnel, Some("uninspected".into()));
         }
         self.note_waived(decision.waived.as_ref());
     }
 
-    pub fn note_call(&mut self, revision: u64, call: CallDecision) {
-        let (event, CallDecision { callee, names, hints, action, rule, .. }) = (&mut *self.event, call);
+    pub fn note_call(&mut self, revision: u64, call: CallDecision, agent: &Agent) {
+        let by_condition = call.rule.as_ref().filter(|_| call.by_condition && call.action != Action::Allow);
+        self.condition = by_condition.map(|rule| (rule.clone(), call.by_unknown).into());
+        let (event, CallDecision { callee, names, hints, action, rule, parts, .. }) = (&mut *self.event, call);
+        if !parts.is_empty() || event.arguments.is_some() {
+            (event.workspace, event.home) = (agent.workspace.clone(), agent.home.clone());
+        }
+        event.parts = parts;
         // A built-in tool's URL is one of its arguments.
         event.path.take_if(|_| matches!(callee, Callee::Builtin { .. }));
         (event.surface, event.tool) = (Some(callee.surface()), Some(callee.audit_name()));
@@ -120,6 +130,9 @@ impl Drop for Record {
         let duration = self.started.elapsed();
         event.duration_ms = Some(duration.as_millis().try_into().unwrap_or(u64::MAX));
         gate.metrics.observe(&event, duration);
+        if let Some((rule, by_unknown)) = self.condition.as_deref() {
+            gate.metrics.condition_verdict(&event, rule, *by_unknown);
+        }
         gate.audit.record(event);
     }
 }

@@ -1,6 +1,6 @@
 //! `decide`, on snapshots that a real `State` compiled.
 
-use super::decide::{Decision, Facts, Next, decide};
+use super::decide::{CallDecision, Decision, Facts, Next, decide};
 use super::{Call, Destination, HttpTarget, Protocol, Tool};
 use crate::audit::Audit;
 use crate::state::{OrgRecords, Snapshot, State, the_daemon};
@@ -15,7 +15,7 @@ const PROD: &str = "https://mcp.test/prod";
 
 fn agent(id: &str, second: i64) -> Agent {
     let created_at = Timestamp::from_second(second).unwrap();
-    Agent { id: id.into(), org: DEFAULT_ORG.into(), uid: None, frozen: false, created_at }
+    Agent { id: id.into(), org: DEFAULT_ORG.into(), uid: None, frozen: false, workspace: None, home: None, created_at }
 }
 
 /// The agent `bot`, the server `prod`, and a guard against the word `secret`.
@@ -57,7 +57,16 @@ fn call(tool: &str, text: &str) -> Call {
 }
 
 fn facts(agent: &Agent) -> Facts<'_> {
-    Facts { agent, serves_anonymous: false, streams: &[], hints: None, approved: &|_, _| false }
+    Facts {
+        agent,
+        last_cd: None,
+        records_arguments: false,
+        names_only: false,
+        serves_anonymous: false,
+        streams: &[],
+        hints: None,
+        approved: &|_, _| false,
+    }
 }
 
 fn by_bot(rules: &Snapshot, to: HttpTarget, calls: &[Call]) -> Decision {
@@ -65,13 +74,14 @@ fn by_bot(rules: &Snapshot, to: HttpTarget, calls: &[Call]) -> Decision {
 }
 
 fn outcomes(decision: &Decision) -> Vec<String> {
-    let word = |next: &Next| match next {
-        Next::Run(None) => "run".into(),
-        Next::Run(Some(limit)) => format!("run {limit}"),
+    let word = |call: &CallDecision| match &call.next {
+        Next::Run => {
+            call.demands.iter().filter_map(|it| it.limit).fold("run".into(), |text, it| format!("{text} {it}"))
+        }
         Next::Ask => "ask".into(),
         Next::Refuse(failure) => format!("{} {}", failure.kind(), failure.rule().unwrap_or("-")),
     };
-    decision.calls.iter().map(|call| word(&call.next)).collect()
+    decision.calls.iter().map(word).collect()
 }
 
 #[tokio::test]

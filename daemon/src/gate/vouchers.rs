@@ -1,7 +1,8 @@
 //! A voucher says that a call which comes by again has been paid for: a model's call when the agent runs it, or an MCP
 //! call that its server turned away or wants input for.
 
-use super::{Call, decide::CallDecision};
+use super::Call;
+use super::decide::{CallDecision, Demand};
 use aws_lc_rs::digest::{SHA256, digest};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -19,13 +20,13 @@ const MAX_PER_AGENT: usize = 256;
 pub struct Paid {
     /// Each `ask` rule that was satisfied, and by whom.
     pub approvals: Vec<(String, String)>,
-    /// The rule whose quota was charged.
-    pub charged_to: Option<String>,
+    /// The rules whose quotas were charged.
+    pub charged_to: Vec<String>,
 }
 
 impl Paid {
     pub fn is_something(&self) -> bool {
-        !self.approvals.is_empty() || self.charged_to.is_some()
+        !self.approvals.is_empty() || !self.charged_to.is_empty()
     }
 
     pub fn approver(&self, rule: &str) -> Option<&str> {
@@ -34,7 +35,7 @@ impl Paid {
 
     pub fn merge(&mut self, other: &Self) {
         self.approvals.extend_from_slice(&other.approvals);
-        self.charged_to.clone_from(&other.charged_to);
+        self.charged_to.extend_from_slice(&other.charged_to);
     }
 }
 
@@ -58,9 +59,17 @@ impl Voucher {
         Self { fingerprint: repeat_fingerprint(&self.fingerprint, state), issued: Instant::now(), ..self }
     }
 
-    pub fn of(callee: &Callee, arguments: &Checked, paid: &Paid) -> Option<Self> {
-        let is_due = matches!(callee, Callee::Model { .. }) && paid.is_something();
-        is_due.then(|| Self {
+    /// For a model's call, and for the calls in it if it is a script.
+    pub fn all_of<'a>(
+        call: &'a CallDecision,
+        arguments: &'a Checked,
+        paid: &'a Paid,
+    ) -> impl Iterator<Item = Self> + 'a {
+        let is_due = matches!(call.callee, Callee::Model { .. }) && paid.is_something();
+        let scripted = call.demands.iter().filter_map(|demand| demand.scripted.as_ref());
+        let calls =
+            is_due.then(|| scripted.map(|(callee, value)| (callee, value)).chain([(&call.callee, arguments.value())]));
+        calls.into_iter().flatten().map(|(callee, arguments)| Self {
             callee: callee.clone(),
             fingerprint: fingerprint(arguments),
             issued: Instant::now(),
@@ -88,18 +97,20 @@ impl Vouchers {
         if call.callee.surface() == Surface::Model || self.0.lock().is_empty() {
             return None;
         }
-        let (fingerprint, rule) = (fingerprint(&as_sent.arguments), call.rule.as_deref()?);
+        let fingerprint = fingerprint(as_sent.arguments.value());
         let repeat = repeat_fingerprint(sent.as_bytes(), &as_sent.state);
         let fits = |Voucher { callee, paid, issued, fingerprint: own, .. }: &Voucher| {
             // An unknown alias may stand for any server. That will do for a count, but an admin approved one server.
-            let is_approved = || {
+            let is_approved = |rule| {
                 paid.approver(rule).is_some() && (*callee == call.callee || rulebook.same_server(callee, &call.callee))
             };
             let is_it = match callee {
                 Callee::Model { .. } => *own == fingerprint && rulebook.same_tool(callee, &call.callee),
                 _ => *own == repeat && *callee == call.callee,
             };
-            is_it && issued.elapsed() < VALID_FOR && (paid.charged_to.as_deref() == Some(rule) || is_approved())
+            is_it
+                && issued.elapsed() < VALID_FOR
+                && call.demands.iter().any(|Demand { rule, .. }| paid.charged_to.contains(rule) || is_approved(rule))
         };
         let mut all = self.0.lock();
         all.iter().position(fits).and_then(|at| all.remove(at))
@@ -111,8 +122,8 @@ fn repeat_fingerprint(sent: &[u8], state: &str) -> Vec<u8> {
 }
 
 /// The same for the same arguments, in whatever order an agent wrote their keys.
-fn fingerprint(arguments: &Checked) -> Vec<u8> {
-    let mut sorted = if arguments.value().is_null() { serde_json::json!({}) } else { arguments.value().clone() };
+fn fingerprint(arguments: &Value) -> Vec<u8> {
+    let mut sorted = if arguments.is_null() { serde_json::json!({}) } else { arguments.clone() };
     sorted.sort_all_objects();
     digest(&SHA256, sorted.to_string().as_bytes()).as_ref().to_vec()
 }

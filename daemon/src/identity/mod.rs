@@ -17,7 +17,15 @@ const MAX_TASK_CHARS: usize = 256;
 
 static ANONYMOUS: LazyLock<Arc<Agent>> = LazyLock::new(|| {
     let (id, org) = (ANONYMOUS_AGENT.into(), DEFAULT_ORG.into());
-    Arc::new(Agent { id, org, uid: None, frozen: false, created_at: jiff::Timestamp::UNIX_EPOCH })
+    Arc::new(Agent {
+        id,
+        org,
+        uid: None,
+        frozen: false,
+        workspace: None,
+        home: None,
+        created_at: jiff::Timestamp::UNIX_EPOCH,
+    })
 });
 
 /// An identified agent, and the task that it says it works on.

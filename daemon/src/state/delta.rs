@@ -138,7 +138,8 @@ impl Entry for Agent {
 
 impl Entry for TokenRecord {
     fn shown(&self) -> Value {
-        json!({ "agent": self.agent, "expires_at": self.expires_at, "lease": self.lease })
+        let Self { agent, expires_at, lease, workspace, home, .. } = self;
+        json!({ "agent": agent, "expires_at": expires_at, "lease": lease, "workspace": workspace, "home": home })
     }
 }
 

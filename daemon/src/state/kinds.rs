@@ -10,8 +10,8 @@ use super::{
 };
 use jiff::Timestamp;
 use serde_json::Value;
-use toolgate_api::{Agent, Difference, HostRule, Mode, Policy, Row, RulesFile};
-use toolgate_policy::{MAX_HOST_RULES, MAX_POLICIES, MAX_REGISTRY_ENTRIES};
+use toolgate_api::{Agent, Difference, HostRule, Mode, Policy, Row, RulesFile, ToolMapping};
+use toolgate_policy::{MAX_HOST_RULES, MAX_POLICIES, MAX_REGISTRY_ENTRIES, MAX_TOOL_MAPPINGS};
 
 /// Names one kind of rule, for code that serves them all.
 pub trait RuleKind: 'static {
@@ -48,7 +48,7 @@ macro_rules! kinds {
 
             /// Each list is in name order.
             pub fn rules(&self) -> RulesFile {
-                RulesFile { $($rules: self.$rules.export().into(),)+ ..RulesFile::default() }
+                RulesFile { $($rules: self.$rules.export().into(),)+ ..RulesFile::default() }.in_lowest_version()
             }
 
             /// Replaces the rules with those of a file that compiles.
@@ -133,5 +133,6 @@ kinds! {
         hosts: HostRule = Hosts { key: "host", noun: "host rule", limit: MAX_HOST_RULES };
         servers: Registered = Servers { key: "server", noun: "server", limit: MAX_REGISTRY_ENTRIES };
         peers: Registered = Peers { key: "peer", noun: "peer", limit: MAX_REGISTRY_ENTRIES };
+        tools: ToolMapping = Tools { key: "tool", noun: "tool", limit: MAX_TOOL_MAPPINGS };
     }
 }

@@ -15,7 +15,7 @@ mod tests;
 pub mod token;
 
 pub use error::Error;
-pub use kinds::{Hosts, OrgRecords, Peers, Policies, RuleKind, Servers};
+pub use kinds::{Hosts, OrgRecords, Peers, Policies, RuleKind, Servers, Tools};
 pub use records::{AdminTokenRecord, Records, Registered, TokenRecord};
 pub use rule::Rule;
 pub use snapshot::{OrgSnapshot, Snapshot};
@@ -155,7 +155,7 @@ impl Writer {
         let mut delta = Delta::between(&old.records, &records).map_err(Error::unavailable)?;
         delta.authorize(admin)?;
         if delta.batch.is_empty() {
-            return Ok(Applied { revision: old.revision, changes: Vec::new() });
+            return Ok(Applied { revision: old.revision, changes: Vec::new(), warnings: Vec::new() });
         }
         let revision = old.revision + 1;
         let snapshot = Snapshot::compile(revision, records, Some(&old))?;
@@ -179,7 +179,7 @@ impl Writer {
         self.published.revision.send_replace(revision);
         let changes = delta::without_queries(delta.changes.clone());
         self.audit.record(change_event(revision, &admin.actor, operation, delta.org, changes));
-        Ok(Applied { revision, changes: delta.changes })
+        Ok(Applied { revision, changes: delta.changes, warnings: Vec::new() })
     }
 }
 

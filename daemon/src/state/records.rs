@@ -42,6 +42,11 @@ pub struct TokenRecord {
     pub expires_at: Option<Timestamp>,
     /// It lives only while someone holds it.
     pub lease: bool,
+    /// Each stands in for the agent's own, in the calls that are made with this token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

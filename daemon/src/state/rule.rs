@@ -4,7 +4,7 @@ use super::{Error, delta::Entry, records::Registered, table::Table};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use toolgate_api::{Credential, Difference, Endpoint, HostAction, HostRule, Policy, Row};
+use toolgate_api::{Credential, Difference, Endpoint, HostAction, HostRule, Policy, Row, ToolMapping};
 
 pub trait Rule: Clone + PartialEq + Serialize + Send + Sync + 'static {
     /// The rule without its secrets, as a rules file, the history and the audit trail hold it.
@@ -26,6 +26,14 @@ pub trait Rule: Clone + PartialEq + Serialize + Send + Sync + 'static {
 }
 
 impl Rule for Policy {
+    type InFile = Self;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl Rule for ToolMapping {
     type InFile = Self;
 
     fn name(&self) -> &str {

@@ -1,7 +1,7 @@
 //! The records at one revision, compiled and indexed for the request path.
 
 use super::kinds::OrgRecords;
-use super::records::{ORG, Records, Registered};
+use super::records::{ORG, Records, Registered, TokenRecord};
 use super::{Error, table, token::TokenHash};
 use jiff::Timestamp;
 use std::{collections::HashMap, sync::Arc};
@@ -65,7 +65,7 @@ impl Snapshot {
         self.org(org)?.records.agents.get(id)
     }
 
-    /// `None` if the token is unknown or has expired.
+    /// With the token's workspace and home, where it has them. `None` if the token is unknown or has expired.
     pub fn agent_by_token(&self, hash: &TokenHash) -> Option<&Arc<Agent>> {
         let (agent, expires_at) = self.identities.by_token.get(hash)?;
         expires_at.is_none_or(|end| Timestamp::now() < end).then_some(agent)
@@ -102,12 +102,24 @@ impl Identities {
             index.by_uid.extend(org.agents.values().filter_map(|agent| Some((agent.uid?, agent.clone()))));
             for token in org.tokens.values() {
                 if let Some(agent) = org.agents.get(&token.agent) {
-                    index.by_token.insert(token.hash, (agent.clone(), token.expires_at));
+                    index.by_token.insert(token.hash, (as_seen_by(token, agent), token.expires_at));
                 }
             }
         }
         index
     }
+}
+
+fn as_seen_by(token: &TokenRecord, agent: &Arc<Agent>) -> Arc<Agent> {
+    if token.workspace.is_none() && token.home.is_none() {
+        return agent.clone();
+    }
+    let agent = Agent::clone(agent);
+    Arc::new(Agent {
+        workspace: token.workspace.clone().or(agent.workspace),
+        home: token.home.clone().or(agent.home),
+        ..agent
+    })
 }
 
 fn has_same_identities(old: &Records, new: &Records) -> bool {

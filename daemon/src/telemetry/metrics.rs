@@ -37,6 +37,7 @@ pub struct Metrics {
     requests: Counters<3>,
     policy_denied: Counters<2>,
     guard_blocked: Counters<2>,
+    condition_verdicts: Counters<4>,
     monitored: Counters<1>,
     limit_hits: Counters<1>,
     call_seconds: Family<[(&'static str, &'static str); 1], Histogram>,
@@ -83,6 +84,12 @@ impl Metrics {
                 "Calls blocked by the guard",
                 ["org_id", "rule"],
             ),
+            condition_verdicts: Counters::new(
+                into,
+                "toolgate_condition_verdicts",
+                "Calls and requests that a rule with a condition denied or asked about",
+                ["org_id", "rule", "verdict", "unknown"],
+            ),
             monitored: Counters::new(into, "toolgate_monitored", "Refusals that monitor mode waived", ["org_id"]),
             limit_hits: Counters::new(into, "toolgate_limit_hits", "Refusals at a limit", ["limit"]),
             connections,
@@ -124,6 +131,12 @@ impl Metrics {
             CallStatus::Denied => {}
         }
         self.log_refusal(event, status);
+    }
+
+    pub fn condition_verdict(&self, event: &Event, rule: &str, by_unknown: bool) {
+        let (org, verdict) = (event.org.as_deref().unwrap_or_default(), event.verdict.map_or("", Action::as_str));
+        let unknown = if by_unknown { "true" } else { "false" };
+        self.condition_verdicts.count([label(org), label(rule), verdict.into(), unknown.into()]);
     }
 
     pub fn limit_hit(&self, limit: &'static str) {

@@ -13,8 +13,14 @@ pub enum Rule {
     Ask(&'static str),
     /// `few-TOOL`, of so many an hour.
     Quota(&'static str, u32),
+    /// The same rule, with a comparison that only the second request meets.
+    Where(&'static Rule),
+    /// The same rule on `local:shell`, for the command of the second request. `wipe` is mapped to it.
+    Command(&'static Rule),
     /// `closed`
     DenyHost,
+    /// `closed`, for these methods.
+    DenyMethods(&'static [&'static str]),
     Monitor,
 }
 
@@ -119,20 +125,39 @@ async fn check_cell(row: &Row, scene: &Scene<'_>) -> usize {
 }
 
 async fn set_up(rules: &[Rule], scene: &Scene<'_>) {
-    let mut policies = Vec::new();
+    let mut file = scene.rules(&rules.iter().filter_map(|rule| policy(rule, scene)).collect::<Vec<_>>());
+    if rules.iter().any(|rule| matches!(rule, Rule::Command(_))) {
+        file["tools"] = json!([{"name": "mcp:notes:wipe", "kind": "shell", "field": "message.parts.text"}]);
+    }
+    scene.api("PUT", "rules", file).await;
     for rule in rules {
         match *rule {
-            Rule::Allow(tool) => policies.push(scene.policy(&format!("may-{tool}"), "allow", tool)),
-            Rule::Deny(tool) => policies.push(scene.policy(&format!("no-{tool}"), "deny", tool)),
-            Rule::Ask(tool) => policies.push(scene.policy(&format!("ask-{tool}"), "ask", tool)),
-            Rule::Quota(tool, n) => policies.push(scene.quota(&format!("few-{tool}"), tool, &format!("{n}/hour"))),
             Rule::Monitor => drop(scene.api("PUT", "mode", json!({"mode": "monitor"})).await),
-            Rule::DenyHost => {}
+            Rule::DenyHost => scene.deny_host().await,
+            Rule::DenyMethods(methods) => {
+                let when = json!({"method": methods, "path": [scene.path.to_owned() + "/**", "/v1/**"]});
+                let rule = json!({"name": "closed", "action": "deny", "host": "localhost", "when": when});
+                scene.api("POST", "host-rules", rule).await;
+            }
+            _ => {}
         }
     }
-    scene.apply(&policies).await;
-    if rules.iter().any(|rule| matches!(rule, Rule::DenyHost)) {
-        scene.deny_host().await;
+}
+
+fn policy(rule: &Rule, scene: &Scene<'_>) -> Option<Value> {
+    let narrowed = |rule, fields: Value| {
+        let mut policy = policy(rule, scene)?;
+        policy.as_object_mut()?.extend(fields.as_object()?.clone());
+        Some(policy)
+    };
+    match *rule {
+        Rule::Allow(tool) => Some(scene.policy(&format!("may-{tool}"), "allow", tool)),
+        Rule::Deny(tool) => Some(scene.policy(&format!("no-{tool}"), "deny", tool)),
+        Rule::Ask(tool) => Some(scene.policy(&format!("ask-{tool}"), "ask", tool)),
+        Rule::Quota(tool, n) => Some(scene.quota(&format!("few-{tool}"), tool, &format!("{n}/hour"))),
+        Rule::Where(rule) => narrowed(rule, json!({"when": {"where": "message.parts.text like 1.*"}})),
+        Rule::Command(rule) => narrowed(rule, json!({"tool": "local:shell", "when": {"command": "1.0 plain"}})),
+        Rule::Monitor | Rule::DenyHost | Rule::DenyMethods(_) => None,
     }
 }
 

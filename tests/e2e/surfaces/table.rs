@@ -10,6 +10,8 @@ macro_rules! table {
 }
 pub(super) use table;
 
+const MAPPABLE: &[Surface] = &[Mcp, LegacySse, WebSocket, Invoke, HttpRequest, Stdio, Model];
+
 #[tokio::test]
 async fn every_surface_gives_the_same_verdicts_and_records() {
     let free = || call("read", Runs, json!({}));
@@ -35,6 +37,15 @@ async fn every_surface_gives_the_same_verdicts_and_records() {
         "guard, before the quota" on ALL, [Quota("mail", 1)] =>
             [call("mail", Blocked, json!({"rule": "hush"}))], [counted()];
         "denied host" on DIALLING, [DenyHost] => [call("read", HostDenied, json!({"rule": "closed"}))];
+
+        "where, deny" on ALL, [Where(&Deny("wipe"))] => [call("wipe", Runs, json!({}))], [denied()];
+        "where, ask" on ALL, [Where(&Ask("pay"))] => [call("pay", Runs, json!({}))], [asked(Runs).after(Approves)];
+        "where, allow" on ALL, [Deny("wipe"), Where(&Allow("wipe"))] =>
+            [denied()], [call("wipe", Runs, json!({"rule": "may-wipe"}))];
+        "command, deny" on MAPPABLE, [Command(&Deny("wipe"))] => [call("wipe", Runs, json!({}))], [denied()];
+        "denied method" on DIALLING, [DenyMethods(&["GET", "POST"])] =>
+            [call("read", HostDenied, json!({"rule": "closed"}))];
+        "other method" on DIALLING, [DenyMethods(&["PUT"])] => [free()];
 
         "monitor, deny" on ALL, [Monitor, Deny("wipe")] => [would_deny()];
         "monitor, ask" on ALL, [Monitor, Ask("pay")] =>

@@ -42,7 +42,22 @@ pub async fn examine(cx: &Context, status: &Status) -> Result<Vec<Finding>> {
         None => Finding::ok("audit", "the trail is being written"),
         Some(error) => Finding::failed("audit", error, format!("Free space in {}. {READ_THE_LOG}", status.state_dir)),
     };
-    Ok(vec![socket(cx, status), proxy, audit, expiry(&ca, Timestamp::now()), bundle(&ca)])
+    Ok(vec![socket(cx, status), proxy, audit, expiry(&ca, Timestamp::now()), bundle(&ca), tools(cx).await])
+}
+
+/// A shell that nothing maps is out of the reach of every rule on commands.
+async fn tools(cx: &Context) -> Finding {
+    match cx.client.get::<Vec<String>>(&cx.org_route("unmapped-tools")).await {
+        Ok(names) if names.is_empty() => Finding::ok("tools", "no tool that nothing maps was called with a command"),
+        Ok(names) => Finding::warning(
+            "tools",
+            format!("called with a command, which no rule on local:shell sees: {}", names.join(", ")),
+            format!("For each that is a shell, run `{} tool add NAME --kind shell --field command`.", cx.ctl()),
+        ),
+        Err(error) => {
+            Finding::warning("tools", format!("not checked: {error:#}"), "Run doctor as an admin of the org.")
+        }
+    }
 }
 
 fn socket(cx: &Context, status: &Status) -> Finding {

@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 use tokio::process::Command;
-use toolgate_api::{Agent, Status};
+use toolgate_api::{Agent, NewAgentToken, Status};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -91,7 +91,7 @@ impl Args {
 
     async fn try_clients(&self, cx: &Context, status: &Status) -> Result<Vec<Finding>> {
         let lease = match &self.agent {
-            Some(agent) => Some(Lease::take(cx, agent).await?),
+            Some(agent) => Some(Lease::take(cx, agent, NewAgentToken::default()).await?),
             None if status.anonymous => None,
             None => match any_lease(cx).await {
                 Ok(lease) => Some(lease),
@@ -113,7 +113,7 @@ impl Args {
 async fn any_lease(cx: &Context) -> Result<Lease> {
     let agents: Vec<Agent> = cx.client.get(&cx.org_route("agents")).await?;
     let agent = agents.iter().find(|agent| !agent.frozen).context("the org has no active agent")?;
-    Lease::take(cx, &agent.id).await
+    Lease::take(cx, &agent.id, NewAgentToken::default()).await
 }
 
 async fn output_of(command: &mut Command) -> std::io::Result<Output> {

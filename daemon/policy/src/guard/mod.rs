@@ -5,6 +5,7 @@ mod prefilter;
 mod re2;
 mod reminder;
 
+use crate::conditions::Fault;
 use crate::validate::{Invalid, quoted};
 use prefilter::Prefilter;
 use regex::{Regex, RegexBuilder};
@@ -123,9 +124,20 @@ fn compile_rule(rule: &GuardRule) -> Result<Regex, Invalid> {
         return Err(bad("pattern", "is empty, so it would block every call"));
     }
     let translated = re2::translate(&rule.pattern).map_err(|fault| bad("pattern", &fault.to_string()))?;
-    RegexBuilder::new(&translated).size_limit(MAX_COMPILED).build().map_err(|error| match error {
-        regex::Error::CompiledTooBig(_) => bad("pattern", "is too large once compiled. Use smaller repeat counts"),
-        _ => bad("pattern", "is nested too deeply. Use fewer groups inside groups"),
+    build(&translated, MAX_COMPILED).map_err(|problem| bad("pattern", problem))
+}
+
+/// For a condition. An org may have many, so each gets less room than a guard rule.
+pub(crate) fn compile_re2(pattern: &str) -> Result<Regex, Fault> {
+    let byte_of = |position: usize| pattern.chars().take(position - 1).map(char::len_utf8).sum();
+    let translated = re2::translate(pattern).map_err(|fault| Fault::new(byte_of(fault.position), fault.problem))?;
+    build(&translated, MAX_COMPILED / 16).map_err(|problem| Fault::new(0, format!("the pattern {problem}")))
+}
+
+fn build(translated: &str, size_limit: usize) -> Result<Regex, &'static str> {
+    RegexBuilder::new(translated).size_limit(size_limit).build().map_err(|error| match error {
+        regex::Error::CompiledTooBig(_) => "is too large once compiled. Use smaller repeat counts",
+        _ => "is nested too deeply. Use fewer groups inside groups",
     })
 }
 

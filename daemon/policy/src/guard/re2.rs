@@ -10,8 +10,8 @@ const POSIX_CLASSES: &str = "alnum alpha ascii blank cntrl digit graph lower pri
 #[error("at character {position}: {problem}")]
 pub struct Fault {
     /// From 1.
-    position: usize,
-    problem: &'static str,
+    pub position: usize,
+    pub problem: &'static str,
 }
 
 type Result<T> = std::result::Result<T, &'static str>;

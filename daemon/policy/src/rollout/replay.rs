@@ -63,14 +63,18 @@ impl<'a> Replay<'a> {
         let host = event.host.as_deref().and_then(|host| Host::parse(host).ok());
         let target = host.zip(event.port).map(|(host, port)| HostPort { host, port });
         let callee = self.draft.renamed(callee, target.as_ref().zip(event.path.as_deref()));
-        let ruling = self.draft.rule_on(agent, &callee, event.hints.unwrap_or_default());
 
         // A call that was denied after the tool rules allowed it may have met the same host rule already.
         let reached_host = event.status != Some(CallStatus::Denied) || event.verdict.is_some();
-        let host_rule = target.filter(|_| reached_host).and_then(|target| self.draft.host_rule(agent, &target));
+        let host_rule = match target.filter(|_| reached_host) {
+            Some(target) => self.draft.rejudge_host(event, &target)?,
+            None => None,
+        };
         let (after, rule) = match host_rule.filter(|rule| rule.action == HostAction::Deny) {
             Some(rule) => (Action::Deny, Some(rule.name.clone())),
-            None => (ruling.action, ruling.rule.map(|rule| rule.name.clone())),
+            None => {
+                self.draft.rejudge(event, &callee).map(|(action, rule)| (action, rule.map(|rule| rule.name.clone())))?
+            }
         };
         let before = event.verdict.unwrap_or(Action::Allow);
         Some(Change { agent: agent.clone(), tool: event.tool.clone()?, before, after, rule })

@@ -1,121 +1,135 @@
-//! Answers "what happens if this agent calls this tool?", and checks a file's expected verdicts.
+//! Answers "what happens if this agent calls this tool?"
 
-use super::names::{A2A, BUILTIN, MCP};
-use super::precedence::{Fit, Match};
-use super::{Rulebook, registry::Registry};
-use crate::validate::{Invalid, quoted};
-use std::collections::HashSet;
-use toolgate_api::{
-    ANONYMOUS_AGENT, BUILTIN_SERVER, Callee, Expectation, Explanation, HTTP_METHODS, HTTP_REQUEST, Hints,
-    MatchedPolicy, Mode, Question,
-};
+use super::contest::Stance;
+use super::judge::{Judge, Judged};
+use super::precedence::{Fit, Held, Match};
+use super::reading::{Reading, Values};
+use super::rule::strictness;
+use super::ruling::Decision;
+use super::{Actor, Rulebook, ToolCall, indexes_in};
+use std::collections::{BTreeMap, HashSet};
+use toolgate_api::{Action, Explanation, LocalKind, MatchedPolicy, Mode, PartVerdict, Policy};
+
+const NEEDS_ARGUMENTS: &str = "its conditions need the call's arguments";
 
 impl Rulebook {
-    /// The call that an admin means. A bare name is taken as a model's call, so an agent's spelling works too.
-    pub fn callee_of(&self, Question { tool, server, .. }: &Question) -> Result<Callee, Invalid> {
-        if tool.is_empty() {
-            return Err(Invalid::new("tool", "is empty. Give a tool's name"));
+    /// As far as the tool rules go: `outcome` is their verdict, and there are no warnings.
+    pub fn explain(&self, agent: &Actor, call: &ToolCall) -> Explanation {
+        let decision = self.decide(agent, &ToolCall { wants_parts: true, ..*call }, Stance::Strict);
+        let (mut matches, mut parts, mut disabled) = (Vec::new(), Vec::new(), Vec::new());
+        if let (Decision::ByParts { reading, judged }, Some(deciding)) = (&decision, decision.deciding()) {
+            matches = matches_of(reading, deciding);
+            parts = judged.iter().filter_map(|part| verdict_on(reading, part)).collect();
+            disabled = self.disabled_matches(agent, reading);
         }
-        if let Some(server) = server {
-            return Ok(self.tool_on(server, tool));
-        }
-        if let Some(rest) = tool.strip_prefix(MCP) {
-            let form = || Invalid::new("tool", format!("{} names no tool. Write mcp:SERVER:TOOL", quoted(tool)));
-            let (server, tool) = rest.split_once(':').ok_or_else(form)?;
-            return Ok(self.tool_on(server, tool));
-        }
-        Ok(match (tool.strip_prefix(BUILTIN), tool.strip_prefix(A2A)) {
-            (Some(tool), _) => self.tool_on(BUILTIN_SERVER, tool),
-            (_, Some(peer)) => {
-                let (host, peer) = locate(&self.peers, peer);
-                Callee::A2a { host, peer }
-            }
-            _ => Callee::Model { name: tool.clone(), namespace: None, method: None },
-        })
-    }
-
-    fn tool_on(&self, server: &str, tool: &str) -> Callee {
-        if server != BUILTIN_SERVER {
-            let (host, server) = locate(&self.servers, server);
-            return Callee::Mcp { tool: tool.into(), host, server };
-        }
-        match tool.strip_prefix("http_").filter(|method| HTTP_METHODS.contains(method)) {
-            Some(method) => Callee::Builtin { tool: HTTP_REQUEST.into(), method: Some(method.into()) },
-            None => Callee::Builtin { tool: tool.into(), method: None },
-        }
-    }
-
-    pub fn explain(&self, agent: &str, callee: &Callee, hints: Hints) -> Explanation {
-        let decision = self.decide(agent, callee, hints);
-        let mut matches = self.matches(agent, &decision.names, hints);
-        let wins = |found: &Match| decision.winner.is_some_and(|winner| winner.rank == found.rank);
-        matches.sort_by_key(|found| (!wins(found), found.rank));
-        let mut seen = HashSet::new();
-        matches.retain(|found| seen.insert(found.rank.name));
-
-        let lost_because = |loser: &Match| Some(why_it_lost(loser, matches.first().filter(|_| !wins(loser))?));
-        let reason = match matches.as_slice() {
-            [] => "No rule matches, so the call is allowed.".into(),
-            [only] => format!("'{}' is the only rule that matches.", only.rank.name),
-            [winner, next, ..] => {
-                format!("'{}' wins over '{}': {}.", winner.rank.name, next.rank.name, why_it_lost(next, winner))
+        let ruling = decision.ruling(&agent.workplace);
+        let mut rivals = matches.iter().filter(|found| found.lost_because.as_deref() != Some(NEEDS_ARGUMENTS));
+        let reason = match (rivals.next().map(|winner| &winner.policy.name), rivals.next()) {
+            (None, _) => "No rule matches, so the call is allowed.".into(),
+            (Some(_), _) if ruling.rule.is_none() => "The call runs nothing, so it is allowed.".into(),
+            (Some(only), None) => format!("'{only}' is the only rule that matches."),
+            (Some(winner), Some(MatchedPolicy { policy, lost_because, .. })) => {
+                format!("'{winner}' wins over '{}': {}.", policy.name, lost_because.as_deref().unwrap_or_default())
             }
         };
-        let names: Vec<_> = decision.names.iter().map(|name| name.text.clone()).collect();
-        let listed = matches.iter().map(|found| MatchedPolicy {
-            policy: found.rule.policy.clone(),
-            matched: names.get(found.position).cloned().unwrap_or_default(),
-            lost_because: lost_because(found),
-        });
-        let (matches, rule) = (listed.collect(), decision.winner.map(|winner| winner.rank.name.to_owned()));
-        Explanation { action: decision.action(), rule, reason, names, matches, mode: Mode::Enforce }
+        Explanation {
+            action: ruling.action,
+            rule: ruling.rule.map(|rule| rule.name.clone()),
+            reason: ruling.doubt.into_iter().fold(reason, |reason, doubt| format!("{reason} {}", doubt.advice())),
+            names: ruling.names,
+            matches,
+            mode: Mode::Enforce,
+            outcome: ruling.action,
+            outcome_reason: None,
+            parts,
+            disabled,
+            warnings: Vec::new(),
+        }
     }
 
-    /// No annotations are known without a daemon, so every tool has the cautious defaults.
-    pub fn unmet(&self, expectations: &[Expectation]) -> Vec<Invalid> {
-        let check = |(at, Expectation { tool, agent, server, action }): (usize, &Expectation)| {
-            let callee = match self.callee_of(&Question { tool: tool.clone(), agent: None, server: server.clone() }) {
-                Ok(callee) => callee,
-                Err(invalid) => return Some(invalid.within("expect", at)),
-            };
-            let ruling = self.rule_on(agent.as_deref().unwrap_or(ANONYMOUS_AGENT), &callee, Hints::default());
-            let cause = ruling.rule.map_or("no rule matches".into(), |rule| format!("rule '{}'", rule.name));
-            let message = format!("{} should be {action}, and is {} ({cause})", quoted(tool), ruling.action);
-            (ruling.action != *action).then(|| Invalid::new(format!("expect[{at}]"), message))
-        };
-        expectations.iter().enumerate().filter_map(check).collect()
-    }
-
-    /// A recorded call as these registries would name it. `place` is where it went, if that was recorded.
-    pub(crate) fn renamed(&self, callee: &Callee, place: Option<(&crate::HostPort, &str)>) -> Callee {
-        let mut callee = callee.clone();
-        let (registry, entry, found) = match &mut callee {
-            Callee::Mcp { host: Some(_), server, .. } => {
-                (&self.servers, server, place.and_then(|(target, path)| self.server_at(target, path)))
-            }
-            Callee::A2a { host: Some(_), peer } => {
-                (&self.peers, peer, place.and_then(|(target, path)| self.peer_at(target, path)))
-            }
-            _ => return callee,
-        };
-        *entry = entry.take().filter(|name| registry.has(name)).or(found.map(|found| found.name.clone()));
-        callee
+    fn disabled_matches(&self, agent: &Actor, reading: &Reading) -> Vec<Policy> {
+        let indexes: Vec<_> = indexes_in(&self.disabled, agent.id).collect();
+        let judged = Judge { indexes: &indexes, workplace: &agent.workplace, stance: Stance::Strict }.judge(reading);
+        let found = judged.iter().flat_map(rivals_of).map(|rival| &rival.found.rule.policy);
+        found.map(|policy| (&policy.name, policy)).collect::<BTreeMap<_, _>>().into_values().cloned().collect()
     }
 }
 
-/// The host and the registered name that a word stands for. An unregistered word is a host, or a stdio server.
-fn locate(registry: &Registry, word: &str) -> (Option<String>, Option<String>) {
-    match registry.host_of(word) {
-        Some(host) => (Some(host), Some(word.into())),
-        None => (Some(word.into()), None),
+/// Every rule that has a say on the part. A rule may come more than once.
+fn rivals_of<'a>(part: &Judged<'a>) -> impl Iterator<Item = Held<'a>> {
+    let plain = part.contest.plain.iter().filter(|_| !part.is_operand).chain(&part.verdict.winner);
+    part.verdict.held.iter().copied().chain(plain.map(|found| Held { found: *found, doubt: None }))
+}
+
+/// The winner comes first.
+fn matches_of(reading: &Reading, part: &Judged) -> Vec<MatchedPolicy> {
+    let wins = |rival: &Held| part.verdict.winner.is_some_and(|winner| winner.rank == rival.found.rank);
+    let mut rivals: Vec<_> = rivals_of(part).collect();
+    rivals.sort_by_key(|rival| (!wins(rival), rival.found.rank));
+    let listed = |found: &Match, lost_because| {
+        let name = part.contest.names.get(found.position).map(|name| name.text.clone());
+        MatchedPolicy { policy: found.rule.policy.clone(), matched: name.unwrap_or_default(), lost_because }
+    };
+    let lost_because = |rival: &Held| match rivals.first().filter(|first| wins(first)) {
+        Some(winner) => (!wins(rival)).then(|| why_it_lost(rival, winner)),
+        None => Some("the part needs no allow".into()),
+    };
+    let mut matches: Vec<_> = rivals.iter().map(|rival| listed(&rival.found, lost_because(rival))).collect();
+    if matches!(reading.call.values, Values::NotGiven) {
+        matches
+            .extend(part.contest.conditional(&reading.call).map(|found| listed(&found, Some(NEEDS_ARGUMENTS.into()))));
+    }
+    let mut seen = HashSet::new();
+    matches.retain(|found| seen.insert(found.policy.name.clone()));
+    matches
+}
+
+fn verdict_on(reading: &Reading, part: &Judged) -> Option<PartVerdict> {
+    let (action, call) = (part.verdict.action(), reading.call_of(part));
+    // Every word of a command is a possible read, and an unknown one is a possible write too.
+    let is_own = part.part.and_then(|at| call.parts.get(at)?.kind()) == part.kind;
+    if part.is_operand && action == Action::Allow && !(is_own && part.kind == Some(LocalKind::Write)) {
+        return None;
+    }
+    let own_name = || call.names.first().map(|name| name.text.clone());
+    Some(PartVerdict {
+        name: part.kind.map(|kind| kind.name().into()).or_else(own_name)?,
+        text: reading.text_of(part)?.into(),
+        action,
+        rule: part.verdict.winner.map(|winner| winner.rule.policy.name.clone()),
+        unknown: part.verdict.doubt.map(|doubt| doubt.advice()),
+    })
+}
+
+pub(super) fn why_it_lost(loser: &Held, winner: &Held) -> String {
+    let (lost, won) = (loser.found.rank, winner.found.rank);
+    let [lost_action, won_action] = [loser, winner].map(|rival| rival.found.rule.policy.action);
+    let by_server = loser.found.allows_on_any_server() && winner.found.refuses_this_server();
+    let names_no_server = "an allow that names no server never beats a deny or ask that names this one";
+    match [loser, winner].map(|rival| rival.found.rule.condition.is_some()) {
+        [false, false] if lost < won => names_no_server.into(),
+        [false, true] if strictness(won_action) >= strictness(lost_action) => {
+            "a rule whose conditions hold beats one without, if it is as strict".into()
+        }
+        [false, true] => "a rule whose conditions hold beats a stricter one, if it is as specific".into(),
+        [true, _] if by_server => names_no_server.into(),
+        [true, false] if lost_action == Action::Ask => "an ask loosens only deny *, and never by an unknown".into(),
+        [true, false] if lost.specificity() <= won.specificity() => {
+            "another rule whose conditions hold comes before it, and loosens nothing".into()
+        }
+        [true, true] if lost.priority != won.priority => {
+            format!("priority {} comes before {}", won.priority, lost.priority)
+        }
+        [true, true] if lost_action != won_action => {
+            format!("at one priority, {won_action} comes before {lost_action}")
+        }
+        [true, true] if loser.doubt.is_some() != winner.doubt.is_some() => "it holds only by an unknown".into(),
+        _ => by_specificity(loser.found, winner.found),
     }
 }
 
-fn why_it_lost(loser: &Match, winner: &Match) -> String {
-    let (lost, won) = (loser.rank, winner.rank);
-    if lost < won {
-        "an allow that names no server never beats a deny or ask that names this one".into()
-    } else if lost.fit != won.fit {
+fn by_specificity(Match { rank: lost, .. }: Match, Match { rank: won, .. }: Match) -> String {
+    if lost.fit != won.fit {
         match (won.fit, lost.fit) {
             (Fit::Star(fewer), Fit::Star(more)) => {
                 format!("a star that covers {fewer} characters beats one for {more}")

@@ -2,7 +2,7 @@
 
 use super::{Rulebook, registry::Registry};
 use crate::validate::MAX_NAME;
-use toolgate_api::{BUILTIN_SERVER, Callee, HTTP_METHODS, HTTP_REQUEST};
+use toolgate_api::{BUILTIN_SERVER, Callee, HTTP_METHODS, HTTP_REQUEST, LOCAL, LocalKind};
 
 pub const MCP: &str = "mcp:";
 pub const A2A: &str = "a2a:";
@@ -10,6 +10,7 @@ pub const BUILTIN: &str = "yabanin:";
 /// Stands for every remote MCP server that a vendor would call.
 const REMOTE_MCP: &str = "remote_mcp";
 
+#[derive(Clone)]
 pub struct Name {
     pub text: String,
     /// How long a pattern must be to say which server it means. `None` for a tool's own name.
@@ -18,16 +19,27 @@ pub struct Name {
     pub earns_allow: bool,
     /// An agent respelled it, so refusals take `.`, `-` and `_` alike.
     pub lossy: bool,
+    /// It says what the tool does, and only a pattern that starts with `local:` matches it.
+    pub is_local: bool,
 }
 
 impl Name {
-    fn own(tool: &str) -> Self {
-        let earns_allow = ![MCP, A2A, BUILTIN].iter().any(|namespace| tool.starts_with(namespace));
-        Self { text: tool.into(), server_from: None, earns_allow, lossy: false }
+    pub fn own(tool: &str) -> Self {
+        let earns_allow = ![MCP, A2A, BUILTIN, LOCAL].iter().any(|namespace| tool.starts_with(namespace));
+        Self { text: tool.into(), server_from: None, earns_allow, lossy: false, is_local: false }
+    }
+
+    pub fn local(kind: LocalKind, earns_allow: bool) -> Self {
+        Self { earns_allow, is_local: true, ..Self::own(kind.name()) }
+    }
+
+    /// Only `*` matches it.
+    pub fn nameless() -> Self {
+        Self::own("")
     }
 
     fn qualified(parts: &[&str], server_from: usize) -> Self {
-        Self { text: parts.concat(), server_from: Some(server_from), earns_allow: true, lossy: false }
+        Self { text: parts.concat(), server_from: Some(server_from), earns_allow: true, lossy: false, is_local: false }
     }
 
     fn mcp(server: &str, tool: &str) -> Self {

@@ -38,6 +38,10 @@ impl Registry {
         self.by_name.contains_key(name)
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.by_name.keys().cloned().collect()
+    }
+
     pub fn host_of(&self, name: &str) -> Option<String> {
         self.by_name.get(name).map(|entry| entry.target.host.to_string())
     }

@@ -1,6 +1,6 @@
 use crate::*;
 use toolgate_api::HostRule;
-use toolgate_policy::{HostPattern, HostPort};
+use toolgate_policy::{HostPattern, HostPort, RequestLine};
 
 #[test]
 fn a_host_has_one_spelling() {
@@ -50,10 +50,67 @@ fn the_most_specific_host_rule_wins() {
             subject: subject.into(),
             host: host.into(),
             action: action.parse().unwrap(),
+            when: Default::default(),
         };
         let others = [("x.a.test:443", "other", "deny"), ("x.a.test:80", "bot", "deny")];
         let hosts = ranked.into_iter().chain(others).enumerate().skip(first).map(rule).collect();
         let book = Rulebook::compile(&RulesFile { hosts, ..RulesFile::default() }).unwrap();
-        assert_eq!(book.host_rule("bot", &target).unwrap().name, format!("r{}", 9 - first));
+        assert_eq!(book.host_rule("bot", &target, None).unwrap().name, format!("r{}", 9 - first));
+    }
+}
+
+/// Rules such as `deny a.test DELETE /repos/**`, named `r0`, `r1` and so on.
+pub fn host_file(rules: &[&str]) -> RulesFile {
+    let rule = |(at, text): (usize, &&str)| {
+        let mut words = text.split(' ');
+        let mut rule = HostRule::new(format!("r{at}"), words.next().unwrap().parse().unwrap(), words.next().unwrap());
+        (rule.when.path, rule.when.method) = words.map(String::from).partition(|word| word.contains('/'));
+        rule
+    };
+    RulesFile { hosts: rules.iter().enumerate().map(rule).collect(), ..RulesFile::default() }
+}
+
+/// The winner for `METHOD PATH` on api.a.test, or for a CONNECT to it.
+fn winner(rules: &[&str], request: &str) -> String {
+    let book = Rulebook::compile(&host_file(rules)).unwrap();
+    let request = request.split_once(' ').map(|(method, path)| RequestLine { method, path });
+    let target = HostPort::parse("api.a.test:443", None).unwrap();
+    book.host_rule("bot", &target, request).map_or("-".into(), |rule| rule.name.clone())
+}
+
+#[test]
+fn a_deny_holds_on_either_form_of_a_path_and_an_allow_needs_both() {
+    let deny = ["deny api.a.test delete /Repos/** !/Repos/scratch/**"];
+    for path in ["/Repos", "/Repos/a/b", "/repos/a", "//Repos/a", "/x/../Repos/a", "/%52epos;v=1/a", "/Repos/../x"] {
+        assert_eq!(winner(&deny, &format!("DELETE {path}")), "r0", "{path}");
+    }
+    assert_eq!(winner(&deny, "DELETE /Repos/scratch/../a"), "r0");
+    for request in ["GET /Repos/a", "DELETE /Repos2", "DELETE /", "DELETE /Repos/scratch/a"] {
+        assert_eq!(winner(&deny, request), "-", "{request}");
+    }
+    let allow = ["deny *", "allow api.a.test GET HEAD /public/*"];
+    assert_eq!(["GET /public/a", "HEAD /public/A/"].map(|request| winner(&allow, request)), ["r1"; 2]);
+    for path in ["/public/..", "/public/..%2Fprivate", "/public/a%2Fb", "/Public/a", "/private/../public/a", "/public"]
+    {
+        assert_eq!(winner(&allow, &format!("GET {path}")), "r0", "{path}");
+    }
+}
+
+#[test]
+fn conditional_host_rules_follow_the_steps_of_policies() {
+    for (rules, request, expected) in [
+        (&["allow api.a.test", "deny * POST"][..], "POST /", "r1"),
+        (&["deny api.a.test", "allow *.a.test GET"], "GET /", "r0"),
+        (&["deny api.a.test", "allow api.a.test GET"], "GET /", "r1"),
+        (&["allow api.a.test GET", "deny * /admin/**"], "GET /admin", "r1"),
+        // A CONNECT is let in, and read, wherever a request could get another verdict than its host.
+        (&["deny *", "allow api.a.test GET"], "", "-"),
+        (&["deny api.a.test", "allow *.a.test GET"], "", "r0"),
+        (&["deny *", "allow other.test GET"], "", "r0"),
+        (&["tunnel api.a.test", "deny * DELETE"], "", "-"),
+        (&["tunnel api.a.test", "deny * DELETE"], "GET /", "-"),
+        (&["tunnel api.a.test", "allow api.a.test GET", "deny other.test DELETE"], "", "r0"),
+    ] {
+        assert_eq!(winner(rules, request), expected, "{rules:?} on {request:?}");
     }
 }

@@ -61,7 +61,7 @@ proptest! {
         let ruling = book.rule_on("bot", &callee, Hints::default());
         prop_assert_eq!(ruling.rule, expected);
         prop_assert!(ruling.action == Allow || book.could_refuse("bot"));
-        let explained = book.explain("bot", &callee, Hints::default());
+        let explained = book.explain(&Actor::named("bot"), &ToolCall { callee: &callee, hints: Hints::default(), details: None, wants_parts: true });
         prop_assert_eq!(explained.matches.first().map(|found| &found.policy), expected);
         prop_assert!(explained.matches.iter().skip(1).all(|found| found.lost_because.is_some()));
     }
@@ -152,4 +152,55 @@ fn the_presets_do_what_they_say() {
     let shells =
         ["Bash", "exec_command", "run_shell_command", "bash", "Read"].map(|name| verdict(&no_shell, &model(name)));
     assert_eq!(shells, [Deny, Deny, Deny, Deny, Allow]);
+}
+
+#[test]
+fn a_condition_tightens_freely_and_loosens_only_from_as_close() {
+    let push = "command git push";
+    for (rules, winner) in [
+        (vec!["allow Bash".into(), format!("deny *; {push}")], "r1"),
+        (vec!["allow Bash; agent bot; priority 0".into(), format!("ask local:*; {push}")], "r1"),
+        (vec!["deny *".into(), format!("allow local:shell; {push}")], "r1"),
+        (vec!["deny Bash".into(), format!("allow local:shell; {push}")], "r1"),
+        (vec!["deny Bash".into(), format!("allow local:*; {push}")], "r0"),
+        (vec!["deny Bash; agent bot".into(), format!("allow Bash; {push}")], "r0"),
+        (vec!["deny Bash; priority 99".into(), format!("allow Bash; {push}")], "r0"),
+        (vec!["deny *".into(), format!("ask Bash; {push}")], "r1"),
+        (vec!["deny local:shell".into(), format!("ask Bash; {push}; agent bot")], "r0"),
+        (vec![format!("allow Bash; {push}"), format!("ask *; {push}"), "deny *; command git".into()], "r2"),
+        (vec![format!("allow *; {push}; priority 99"), format!("deny Bash; {push}; agent bot")], "r0"),
+        (vec![format!("deny *; {push}"), format!("deny Bash; {push}")], "r1"),
+    ] {
+        let book = book(&rules.iter().map(String::as_str).collect::<Vec<_>>());
+        let ruling = shell(&book, "git push");
+        assert_eq!(ruling.rule.unwrap().name, winner, "{rules:?}");
+        assert_eq!(ruling.is_conditional(), rules[winner[1..].parse::<usize>().unwrap()].contains("command"));
+
+        let explained = book.explain(&BOT, &call(&model("Bash"), &json!({ "command": "git push" })));
+        assert_eq!((explained.matches.len(), &*explained.matches[0].policy.name), (rules.len(), winner));
+    }
+    assert_lines(&["deny *", "ask local:shell; command git push"], "ask git push \n deny git $X \n deny $CMD");
+}
+
+#[test]
+fn a_conditional_allow_that_names_no_server_never_beats_a_refusal_of_this_one() {
+    for refusal in ["deny mcp:github:*", "deny mcp:github:*; where n == 1"] {
+        for (allow, expected) in [("allow get", Deny), ("allow mcp:github:get", Allow)] {
+            let book = book(&[refusal, &format!("{allow}; where n == 1; priority 0")]);
+            assert_eq!(book.judge(&BOT, &call(&mcp("github", "get"), &json!({ "n": 1 }))).action, expected, "{allow}");
+        }
+    }
+}
+
+#[test]
+fn a_tool_list_hides_only_what_no_condition_lets_through() {
+    for (rules, offered) in [
+        (&["deny pay; where n > 1"][..], true),
+        (&["deny *", "allow pay; where n < 1"], true),
+        (&["deny *", "ask pay; where n < 1", "deny pay; where n > 5"], true),
+        (&["deny *", "allow other; where n < 1"], false),
+        (&["deny pay", "ask pay; where n < 1", "allow p*; where n < 1"], false),
+    ] {
+        assert_eq!(book(rules).offers("bot", &mcp("github", "pay"), Hints::default()), offered, "{rules:?}");
+    }
 }

@@ -6,10 +6,8 @@ use crate::gate::{Call, Tool};
 use crate::{config, proxy::exchange::Exchange, state::Snapshot};
 use futures_util::future::BoxFuture;
 use quick_cache::{Weighter, sync::Cache};
-use serde_json::Value;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use toolgate_api::{Callee, HTTP_METHODS, HTTP_REQUEST};
 use toolgate_wire::Verdict;
 use toolgate_wire::model::{AnswerFilter, Api, FilterError, ModelCall, Options, Output, Owed, Step};
 
@@ -64,9 +62,7 @@ fn options(exchange: &Exchange) -> Options {
 /// The agent runs a model's call, out of our sight. Handing it over is all that there is to complete.
 async fn judge(exchange: Arc<Exchange>, under: Option<Arc<Snapshot>>, call: ModelCall) -> Verdict {
     let ModelCall { name, namespace, arguments, .. } = call;
-    let written = arguments.get("method").and_then(Value::as_str).filter(|_| name.ends_with(HTTP_REQUEST));
-    let method = HTTP_METHODS.into_iter().find(|known| written.is_some_and(|text| text.eq_ignore_ascii_case(known)));
-    let callee = Callee::Model { name, namespace, method: method.map(Into::into) };
+    let callee = toolgate_policy::model_call(name, namespace, &arguments);
     let (call, gate) = (Call::new(Tool::Named(callee), arguments), &exchange.proxy.gate);
     if let Some(rules) = under {
         gate.observe(rules, &exchange.caller, exchange.with_model(), call).await;

@@ -8,6 +8,7 @@ use anyhow::anyhow;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 use std::{fmt::Display, sync::LazyLock};
+use toolgate_api::LOCAL;
 
 pub const NEWEST: u32 = 2;
 
@@ -43,7 +44,7 @@ pub struct Versioned<T> {
 
 pub fn encode(key: &str, value: &impl Serialize) -> serde_json::Result<String> {
     let (kind, value) = (key.split('/').next().unwrap_or_default(), serde_json::to_value(value)?);
-    let fits = FORMAT_1.get(kind).is_some_and(|known| unknown_field(&value, known).is_none())
+    let fits = FORMAT_1.get(kind).is_some_and(|known| fits_format_1(&value, known))
         && (kind != "history" || value["changes"].as_array().into_iter().flatten().all(change_fits_format_1));
     serde_json::to_string(&Versioned { v: if fits { 1 } else { NEWEST }, value })
 }
@@ -52,7 +53,12 @@ fn change_fits_format_1(change: &Value) -> bool {
     let Some(row) = change["kind"].as_str().and_then(|kind| FORMAT_1.get(kind)) else { return false };
     // Of a server or a peer, the history holds only the endpoint.
     let known = row.get("endpoint").unwrap_or(row);
-    ["before", "after"].iter().all(|side| unknown_field(&change[side], known).is_none())
+    ["before", "after"].iter().all(|side| fits_format_1(&change[side], known))
+}
+
+/// The first release would load a rule on a `local:` name, and match no call with it.
+fn fits_format_1(value: &Value, known: &Value) -> bool {
+    unknown_field(value, known).is_none() && !value["tool"].as_str().is_some_and(|tool| tool.starts_with(LOCAL))
 }
 
 /// A value as it is on disk.

@@ -1,4 +1,4 @@
-//! The store's formats, held to a store that the first release wrote. `record-sample` made it.
+//! The store's formats, held to a store of each that a daemon wrote. `record-sample` made them.
 
 use super::*;
 use crate::state::store::{Batch, FORMAT_1, Stored};
@@ -8,9 +8,13 @@ use tempfile::TempDir;
 use toolgate_api::ToolClass;
 
 fn sample() -> TempDir {
+    sample_of(1)
+}
+
+fn sample_of(format: u32) -> TempDir {
     let dir = tempfile::tempdir().unwrap();
-    let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/src/state/tests/format-1.tar.gz");
-    assert!(Command::new("tar").args(["-xzf", archive, "-C"]).arg(dir.path()).status().unwrap().success());
+    let archive = format!("{}/src/state/tests/format-{format}.tar.gz", env!("CARGO_MANIFEST_DIR"));
+    assert!(Command::new("tar").args(["-xzf", &archive, "-C"]).arg(dir.path()).status().unwrap().success());
     dir
 }
 
@@ -96,6 +100,24 @@ async fn the_first_releases_store_opens_whole() {
     let policies = vec![Policy::new("no-wipe", Action::Deny, "wipe")];
     assert_eq!(rules_at(6).await, toolgate_api::RulesFile { policies, ..Default::default() });
     assert_eq!(rules_at(snapshot.revision).await, rules);
+}
+
+#[tokio::test]
+async fn a_store_with_conditions_opens_whole_and_only_its_new_rows_are_format_2() {
+    let dir = sample_of(2);
+    let mut stored = rows_in(dir.path());
+    stored.retain(|key, _| !key.starts_with("history/"));
+    let snapshot = open(dir.path()).snapshot();
+    assert_eq!(rows_of(&Delta::between(&Records::empty(), &snapshot.records).unwrap().batch), stored);
+
+    let newer: Vec<_> = stored.iter().filter(|(key, row)| row["v"] == 2 && !key.starts_with("token/")).collect();
+    let expected = "agent/default/service host/default/keep-repos policy/default/careful-rm policy/default/no-shell \
+                    tool/default/mcp:github:run";
+    assert!(newer.iter().map(|(key, _)| key.as_str()).eq(expected.split(' ')), "{newer:?}");
+    let org = &snapshot.org(DEFAULT_ORG).unwrap().records;
+    assert_eq!(org.policies.get("careful-rm").unwrap().value.when.path, ["/**", "!/tmp/**"]);
+    let token = org.tokens.values().find(|token| token.workspace.is_some()).unwrap();
+    assert_eq!((token.workspace.as_deref(), token.home.as_deref()), (Some("/"), Some("/home/dev")));
 }
 
 #[test]

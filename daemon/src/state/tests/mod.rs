@@ -38,7 +38,15 @@ async fn only_what_changed_is_compiled_again() {
     let (first, guard) = (rulebook(), state.snapshot().guard.clone());
 
     let (hash, created_at) = (TokenHash::of("token"), Timestamp::now());
-    let token = TokenRecord { agent: "bot".into(), hash, created_at, expires_at: None, lease: false };
+    let token = TokenRecord {
+        agent: "bot".into(),
+        hash,
+        created_at,
+        expires_at: None,
+        lease: false,
+        workspace: None,
+        home: None,
+    };
     edit(&state, the_daemon(), |org| org.tokens.add("id", token).map(drop)).await.unwrap();
     assert!(Arc::ptr_eq(&first, &rulebook()));
 
@@ -52,7 +60,8 @@ async fn a_change_is_authorized_by_its_effect() {
     let dir = tempfile::tempdir().unwrap();
     let state = open(dir.path());
     let add = |permission, scope: &str, action| {
-        let rule = HostRule { name: "h".into(), subject: "*".into(), host: "a.test".into(), action };
+        let rule =
+            HostRule { name: "h".into(), subject: "*".into(), host: "a.test".into(), action, when: Default::default() };
         let admin = Admin { actor: "test".into(), permission, scope: Some(scope.into()) };
         edit(&state, admin, |org| org.hosts.add_row("h", rule).map(drop))
     };

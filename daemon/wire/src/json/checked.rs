@@ -10,21 +10,33 @@ use super::valid::{Valid, string_end, value_end};
 /// Past these, the text goes through the parser.
 const MAX_QUICK_DEPTH: usize = 32;
 const MAX_QUICK_KEYS: usize = 32;
+/// A number with no more digits than this is the same after parsing.
+const EXACT_DIGITS: usize = 15;
 
 /// JSON that [`parse_unique`] accepts.
 #[derive(Clone, Debug, Default)]
 pub struct Checked {
     value: OnceLock<Value>,
     compact: OnceLock<String>,
+    may_be_rounded: bool,
 }
 
 impl Checked {
     /// The caller has refused a text with too many values. The walk here does not count them.
     pub(crate) fn of(json: Valid) -> serde_json::Result<Self> {
         match compact(json.text()) {
-            Some(compact) => Ok(Self { value: OnceLock::new(), compact: compact.into() }),
-            None => parse_unique(json.text().as_bytes()).map(Self::from),
+            Some(compact) => Ok(Self { value: OnceLock::new(), compact: compact.into(), may_be_rounded: false }),
+            None => {
+                let mut runs = json.text().as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.');
+                let may_be_rounded = runs.any(|digits| digits.len() > EXACT_DIGITS);
+                Ok(Self { may_be_rounded, ..parse_unique(json.text().as_bytes())?.into() })
+            }
         }
+    }
+
+    /// False if each number in the tree is the one that was written.
+    pub fn may_be_rounded(&self) -> bool {
+        self.may_be_rounded
     }
 
     pub fn value(&self) -> &Value {
@@ -49,7 +61,7 @@ impl Checked {
 
 impl From<Value> for Checked {
     fn from(value: Value) -> Self {
-        Self { value: value.into(), compact: OnceLock::new() }
+        Self { value: value.into(), compact: OnceLock::new(), may_be_rounded: false }
     }
 }
 
@@ -104,8 +116,10 @@ fn compact(json: &str) -> Option<String> {
                 at = value_end(bytes, start);
                 let number = json.get(start..at)?;
                 if number.len() > 18 || !number.bytes().all(|byte| byte.is_ascii_digit()) {
+                    let written = serde_json::to_string(&number.parse::<Number>().ok()?).ok()?;
+                    (number.len() <= EXACT_DIGITS || written == number).then_some(())?;
                     out.push_str(json.get(copied..start)?);
-                    out.push_str(&serde_json::to_string(&number.parse::<Number>().ok()?).ok()?);
+                    out.push_str(&written);
                     copied = at;
                 }
             }

@@ -101,6 +101,7 @@ function waitingCall(call, refresh) {
         Host: call.host && code(call.host),
         Surface: SURFACES[call.surface],
         Rule: h('a', { href: href('policy', { search: call.rule }) }, call.rule),
+        Part: call.part && h('code', call.part),
         Asked: recentTime(call.created_at),
       }),
       h('pre', { tabindex: 0, role: 'group', 'aria-label': 'Arguments' }, pretty(call.arguments)),

@@ -2,6 +2,7 @@
 
 import { get, post } from '../api.js';
 import { inOrg } from '../app.js';
+import { conditions } from '../ui/conditions.js';
 import { code, fill, h } from '../ui/dom.js';
 import { codeInput, field, form, submit } from '../ui/form.js';
 import { badge, card, notice, subject } from '../ui/parts.js';
@@ -11,7 +12,7 @@ import { agentIds } from './rule-dialogs.js';
 const COLUMNS = [
   { title: 'Matching rule', cell: (rule) => h('strong', rule.name) },
   { title: 'Action', cell: (rule) => badge(rule.action) },
-  { title: 'Tool', cell: (rule) => code(rule.tool) },
+  { title: 'Tool', cell: (rule) => [code(rule.tool), conditions(rule)] },
   { title: 'Agent', cell: (rule) => subject(rule.subject) },
   { title: 'Outcome', cell: (rule) => (rule.lost_because ? h('span.muted', rule.lost_because) : 'Wins') },
 ];
@@ -30,14 +31,15 @@ export function explainCard() {
       agent: agent.value.trim() || null,
       server: server.value.trim() || null,
     };
-    const { action, reason, names, matches, mode } = await post(inOrg('explain'), question);
+    const explained = await post(inOrg('explain'), question);
+    const { action, reason, names, matches, disabled, outcome, outcome_reason, warnings } = explained;
+    const rules = [...matches, ...disabled.map((rule) => ({ ...rule, lost_because: 'it is switched off' }))];
     fill(answer, [
       h('p.row', badge(action), h('span', reason)),
       h('p.row.names', h('span.muted', 'Rules see it as'), names.map(code)),
-      mode === 'monitor' &&
-        action !== 'allow' &&
-        notice('info', 'This org is in monitor mode, so the call would be recorded and still run.'),
-      matches.length > 0 && h('div.card', table(COLUMNS, matches)),
+      outcome !== action && notice('info', [badge(outcome), ' ', outcome_reason]),
+      warnings.map((text) => notice('warn', text)),
+      rules.length > 0 && h('div.card', table(COLUMNS, rules)),
     ]);
   }
 

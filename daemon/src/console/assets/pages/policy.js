@@ -2,6 +2,7 @@
 
 import { get, patch, remove } from '../api.js';
 import { href, inOrg, needsGlobalWrite, needsWrite } from '../app.js';
+import { conditions, conditionsText } from '../ui/conditions.js';
 import { confirmDialog } from '../ui/dialog.js';
 import { code, h } from '../ui/dom.js';
 import { button, toggle } from '../ui/form.js';
@@ -9,7 +10,7 @@ import { badge, empty, pageHeader, subject, toast } from '../ui/parts.js';
 import { listing, rowButton } from '../ui/table.js';
 import { explainCard } from './explain.js';
 import { presetsDialog } from './presets.js';
-import { hostRuleDialog, toolRuleDialog } from './rule-dialogs.js';
+import { hostRuleDialog, showWarnings, toolRuleDialog } from './rule-dialogs.js';
 
 const NAME = { title: 'Name', sort: (rule) => rule.name, cell: (rule) => h('strong', rule.name) };
 const ACTION = { title: 'Action', sort: (rule) => rule.action, cell: (rule) => badge(rule.action) };
@@ -44,7 +45,7 @@ export async function toolRules({ params }) {
   };
   const switchRule = async (rule, control) => {
     try {
-      await patch(inOrg('tool-policies', rule.name), { enabled: control.checked });
+      showWarnings(await patch(inOrg('tool-policies', rule.name), { enabled: control.checked }));
       await changed();
     } catch (error) {
       control.checked = rule.enabled;
@@ -65,7 +66,7 @@ export async function toolRules({ params }) {
     title: 'Tool rules',
     search: params.search,
     load: () => get(inOrg('tool-policies')),
-    text: (rule) => [rule.name, rule.tool, rule.subject, rule.action, rule.class, rule.limit].join(' '),
+    text: (rule) => [rule.name, rule.tool, rule.subject, rule.action, rule.class, rule.limit, conditionsText(rule)].join(' '),
     columns: [
       { title: 'On', class: 'tight', sort: (rule) => rule.enabled, cell: enabled },
       NAME,
@@ -73,7 +74,11 @@ export async function toolRules({ params }) {
       {
         title: 'Tool',
         sort: (rule) => rule.tool,
-        cell: (rule) => [code(rule.tool), [rule.class, rule.limit].map((text) => text && h('span.tag', text))],
+        cell: (rule) => [
+          code(rule.tool),
+          [rule.class, rule.limit].map((text) => text && h('span.tag', text)),
+          conditions(rule),
+        ],
       },
       AGENT,
       { title: 'Priority', class: 'number', sort: (rule) => rule.priority, cell: (rule) => rule.priority },
@@ -98,11 +103,11 @@ export async function hostRules({ params }) {
     title: 'Host rules',
     search: params.search,
     load: () => get(inOrg('host-rules')),
-    text: (rule) => [rule.name, rule.host, rule.subject, rule.action].join(' '),
+    text: (rule) => [rule.name, rule.host, rule.subject, rule.action, conditionsText(rule)].join(' '),
     columns: [
       NAME,
       ACTION,
-      { title: 'Host', sort: (rule) => rule.host, cell: (rule) => code(rule.host) },
+      { title: 'Host', sort: (rule) => rule.host, cell: (rule) => [code(rule.host), conditions(rule)] },
       AGENT,
       {
         class: 'actions',

@@ -2,6 +2,7 @@
 
 import { get, post } from '../api.js';
 import { inOrg, needsWrite } from '../app.js';
+import { conditions } from '../ui/conditions.js';
 import { dialogActions, openDialog } from '../ui/dialog.js';
 import { code, fill, h } from '../ui/dom.js';
 import { button, field, form, select, submit } from '../ui/form.js';
@@ -15,7 +16,7 @@ export async function presetsDialog(done) {
   const columns = [
     { title: 'Name', cell: (rule) => [rule.name, existing.has(rule.name) && h('span.tag', 'exists')] },
     { title: 'Action', cell: (rule) => badge(rule.action) },
-    { title: 'Tool', cell: (rule) => code(rule.tool) },
+    { title: 'Tool', cell: (rule) => [code(rule.tool), conditions(rule)] },
   ];
   const preview = h('div.preview');
   const showPreview = () => {

@@ -42,6 +42,7 @@ export function recordDialog(record) {
     'HTTP status': record.http_status,
     Duration: record.duration_ms !== undefined && `${number(record.duration_ms)} ms`,
     'Rules saw': record.names && h('span.row.names', record.names.map(code)),
+    Parts: record.parts && h('span.row.names', record.parts.map(partOf)),
     Arguments:
       'arguments' in record
         ? block(record.arguments)
@@ -57,6 +58,10 @@ export function recordDialog(record) {
     dialogActions(record.org === app.org && newRuleButtons(record, close), button('Close', close, { autofocus: true })),
   ];
   openDialog(`Record ${record.seq}`, build, { wide: true });
+}
+
+function partOf({ name, command, start, path, host }) {
+  return h('code', `${name} ${command ?? start ?? path ?? host ?? ''}`.trim());
 }
 
 function rulePage({ status, kind, rule }) {

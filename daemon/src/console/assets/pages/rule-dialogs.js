@@ -2,6 +2,7 @@
 
 import { get, patch, post } from '../api.js';
 import { inOrg } from '../app.js';
+import { conditions } from '../ui/conditions.js';
 import { formDialog } from '../ui/dialog.js';
 import { h } from '../ui/dom.js';
 import { codeInput, field, input, select } from '../ui/form.js';
@@ -10,6 +11,8 @@ import { toast } from '../ui/parts.js';
 const CLASSES = { '': 'Any tool', destructive: 'Destructive', writes: 'Writes', 'open-world': 'Open world' };
 
 export const agentIds = async () => (await get(inOrg('agents'))).map((agent) => agent.id);
+
+export const showWarnings = ({ warnings = [] }) => warnings.forEach((text) => toast(`Warning: ${text}`, 'error'));
 
 function subjectField(value = '*') {
   const control = codeInput({ value, required: true });
@@ -49,6 +52,7 @@ export function toolRuleDialog({ rule, draft = rule ?? {}, names, done }) {
       ? patch(inOrg('tool-policies', rule.name), fields)
       : post(inOrg('tool-policies'), { name: name.value.trim(), ...fields }));
     toast(`Saved ${saved.name}.`);
+    showWarnings(saved);
     await done?.();
   }
 
@@ -57,6 +61,7 @@ export function toolRuleDialog({ rule, draft = rule ?? {}, names, done }) {
     field('Tool', tool, 'A name, with an optional * at its end: delete_*, mcp:github:*, a2a:billing.', names),
     h('div.pair', field('Action', action), agentField),
     h('div.pair', field('Priority', priority, 'The lower number wins a tie.'), limitField, classField),
+    rule?.when && h('div', conditions(rule), h('p.muted', 'These conditions stay. toolgatectl policy set changes them.')),
   ];
   formDialog({ title: rule ? 'Edit tool rule' : 'Add tool rule', body, label: 'Save rule', action: save });
 }
@@ -75,6 +80,7 @@ export function hostRuleDialog({ draft = {}, done }) {
       action: action.value,
     });
     toast(`Saved ${saved.name}.`);
+    showWarnings(saved);
     await done?.();
   }
 
