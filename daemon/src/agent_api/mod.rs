@@ -61,7 +61,7 @@ async fn route(cx: &Context, request: Request<Incoming>) -> Result<Response<Body
     let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
     let segments: Vec<&str> = path.trim_matches('/').split('/').collect();
     // Holds its share of the memory budget for as long as the call runs.
-    let body = inbound::read(cx, &head, body).await.inspect_err(|failure| cx.api.gate.count_limit(failure))?;
+    let body = inbound::read(cx, &head, body).await.map_err(|failure| cx.api.gate.count_limit(failure))?;
     let answer = match (&head.method, segments.as_slice()) {
         (_, ["mcp"]) => return server::serve(cx, head.clone(), body).await,
         (&Method::POST, ["api", "mcp", "invoke"]) => invoke(cx, body.parse()?).await?,

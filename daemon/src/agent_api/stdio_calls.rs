@@ -17,7 +17,7 @@ pub async fn ask_batch(cx: &Context, CallBatch { server, calls }: CallBatch) -> 
         return Err(Failure::bad_request(format!("calls: must have 1 to {MAX_BATCH} entries")));
     }
     let calls = calls.into_iter().map(|call| {
-        Ok(Call { state: call.request_state, ..Call::new(Tool::Mcp(call.tool), super::arguments(call.params)?) })
+        Ok(Call { state: Some(call.request_state), ..Call::new(Tool::Mcp(call.tool), super::arguments(call.params)?) })
     });
     Ok(match judge(cx, destination(server)?, calls.collect::<Result<_, Failure>>()?).await {
         Ok(allowed) => BatchVerdict::Allowed(allowed),

@@ -98,6 +98,11 @@ impl Failure {
         if let Self::Fault { limit, .. } = self { *limit } else { None }
     }
 
+    /// For the one who counts it: a failure may end several permits.
+    pub fn take_limit(&mut self) -> Option<&'static str> {
+        if let Self::Fault { limit, .. } = self { limit.take() } else { None }
+    }
+
     /// What agents know it as.
     pub fn kind(&self) -> ErrorType {
         match self {

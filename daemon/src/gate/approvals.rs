@@ -41,12 +41,21 @@ pub struct Announcement {
 }
 
 enum Answer {
-    Approved { actor: String, arguments: Option<Value> },
-    Rejected { actor: String, reason: Option<String> },
+    Approved {
+        actor: String,
+        arguments: Option<Value>,
+    },
+    Rejected {
+        actor: String,
+        reason: Option<String>,
+    },
     Cancelled,
+    /// Several clients with no session wait under the id that one of them has cancelled.
+    MaybeCancelled,
 }
 
 pub(super) struct Approved {
+    pub is_standing: bool,
     pub actor: String,
     /// The `ask` rules that this satisfies.
     pub rules: Vec<String>,
@@ -103,9 +112,11 @@ impl Approvals {
 
     pub(super) fn cancel(&self, agent: &AgentKey, request: &RequestId) {
         let is_it = |pending: &mut Pending| pending.agent == *agent && pending.request.as_ref() == Some(request);
-        for pending in self.queue.lock().iter_mut().flat_map(|queue| queue.extract_if(.., is_it)) {
+        let named: Vec<_> = self.queue.lock().iter_mut().flat_map(|queue| queue.extract_if(.., is_it)).collect();
+        let is_sure = named.len() == 1;
+        for pending in named {
             self.metrics.pending_approvals.dec();
-            let _ = pending.answer.send(Answer::Cancelled);
+            let _ = pending.answer.send(if is_sure { Answer::Cancelled } else { Answer::MaybeCancelled });
         }
     }
 
@@ -172,7 +183,7 @@ impl Gate {
         let (state, callee) = (self.agent(caller), event.callee.clone());
         let stands = |ask: &Demand| Some((state.standing.approver(callee.as_ref()?, &ask.rule)?, ask.rule.clone()));
         if let Some((actor, rule)) = asks.iter().find_map(stands) {
-            return Ok(Approved { actor, rules: vec![rule], arguments: None });
+            return Ok(Approved { is_standing: true, actor, rules: vec![rule], arguments: None });
         }
 
         let config = self.config.get();
@@ -190,7 +201,12 @@ impl Gate {
 
         let outcome = match tokio::time::timeout(settings.timeout, answered).await {
             Ok(Ok(Answer::Approved { actor, arguments })) => {
-                return Ok(Approved { actor, rules: asks.iter().map(|ask| ask.rule.clone()).collect(), arguments });
+                return Ok(Approved {
+                    is_standing: false,
+                    actor,
+                    rules: asks.iter().map(|ask| ask.rule.clone()).collect(),
+                    arguments,
+                });
             }
             Ok(Ok(Answer::Rejected { actor, reason })) => {
                 event.actor = Some(actor);
@@ -198,6 +214,9 @@ impl Gate {
             }
             Ok(Ok(Answer::Cancelled)) => {
                 return Err(Failure::new(Fault::Cancelled, "cancelled by its client while it waited"));
+            }
+            Ok(Ok(Answer::MaybeCancelled)) => {
+                "a request with its id was cancelled. If it is still wanted, send it again".into()
             }
             Ok(Err(_closed)) => "Toolgate stopped before an admin answered".into(),
             Err(_elapsed) => format!("no admin answered within {}", humantime::format_duration(settings.timeout)),

@@ -115,6 +115,10 @@ pub fn decide(rules: &Snapshot, facts: &Facts<'_>, to: &Destination, calls: &[Ca
 /// For an agent that may act.
 pub fn decide_in(rules: &Snapshot, org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination, calls: &[Call]) -> Decision {
     let mut decision = decide_host(org, facts, to);
+    // It is asked for before the body is read, and so before any call is known.
+    if calls.is_empty() && decision.protocol == Protocol::Other {
+        decision.protocol = protocol(org, facts, to);
+    }
     let one = |(at, call): (usize, &Call)| {
         let mut decided = decide_tool(org, facts, to, call);
         if matches!(decided.next, Next::Ask) && decided.asks().all(|ask| (facts.approved)(at, &ask.rule)) {
@@ -148,7 +152,7 @@ pub fn admit<'a>(rules: &'a Snapshot, agent: &Agent, serves_anonymous: bool) -> 
 
 fn decide_host(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination) -> Decision {
     let monitors = org.mode == Mode::Monitor;
-    let mut decision = Decision { monitors, protocol: protocol(org, facts, to), ..Decision::default() };
+    let mut decision = Decision { monitors, ..Decision::default() };
     let Some(host) = to.host() else { return decision };
     let request = to.url().map(|url| RequestLine { method: url.method.as_str(), path: url.path.path() });
     let Some(rule) = org.rulebook.host_rule(&facts.agent.id, host, request) else { return decision };

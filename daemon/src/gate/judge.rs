@@ -65,9 +65,9 @@ impl Progress {
     }
 
     fn receipt(&self, to: &Destination, call: &Call) -> Option<Box<Voucher>> {
-        let callee = self.record.event.callee.as_ref().filter(|_| self.paid.is_something())?;
+        let callee = self.record.event.callee.as_ref().filter(|_| self.paid.is_something() && call.state.is_some())?;
         let edit = self.replaced.as_ref().map(|_| call.arguments.value().clone());
-        Some(Box::new(Voucher::receipt(callee, self.as_sent(to), &self.paid, edit)))
+        Some(Box::new(Voucher::receipt(callee, self.as_sent(to), &self.paid, edit, self.voucher.as_ref())))
     }
 }
 
@@ -99,7 +99,9 @@ impl Permit {
         pinned: Option<Arc<Snapshot>>,
         calls: Vec<Call>,
     ) -> Result<Self, Refused> {
-        self.record.take().into_iter().for_each(Record::discard);
+        // The calls' records stand for the request's, unless monitor mode passed over a host rule for it.
+        self.record.take_if(|record| !record.event.monitored).into_iter().for_each(Record::discard);
+        self.note_answered();
         let start = |_| {
             let record = Record::of_call(&self.gate, &self.caller, &self.to);
             Progress { record, paid: Paid::default(), voucher: None, replaced: None, refusal: None }
@@ -110,7 +112,7 @@ impl Permit {
         }
         let (mut open, mut arguments) = (Vec::new(), Vec::new());
         for (call, progress) in batch.calls.into_iter().zip(batch.progress) {
-            let receipt = progress.receipt(&self.to, &call);
+            let receipt = progress.receipt(&self.to, &call).filter(|_| !self.answered_elsewhere);
             open.push(OpenCall { permit: self.number, id: call.id, record: progress.record, receipt });
             arguments.push((call.arguments, progress.replaced.is_some()));
         }
@@ -168,7 +170,9 @@ impl Batch<'_> {
             if let Some(actor) = progress.paid.approver(decided.rule.as_deref().unwrap_or_default()) {
                 (record.event.reason, record.event.actor) = (Some(format!("approved by {actor}")), Some(actor.into()));
             }
-            record.note_waived(decided.waived.as_ref().or(decision.waived.as_ref()));
+            record.note_waived(
+                decided.waived.as_ref().or(decision.waived.as_ref().filter(|_| self.permit.record.is_none())),
+            );
             record.note_call(rules.revision, decided, &self.permit.caller.agent);
         }
         outcome.map(|()| waiting)
@@ -210,7 +214,7 @@ impl Batch<'_> {
                 && progress.voucher.is_none()
                 && let Some(org) = rules.org(&caller.agent.org)
                 && let Some(voucher) =
-                    gate.agent(caller).vouchers.redeem(&org.rulebook, decided, &progress.as_sent(to), call)
+                    gate.agent(caller).vouchers.redeem(&org.rulebook, decided, || progress.as_sent(to), call)
             {
                 approves |= decided.action == Action::Ask || voucher.edit.is_some();
                 voucher.edit.iter().for_each(|edit| progress.edit(call, edit.clone()));
@@ -232,8 +236,10 @@ impl Batch<'_> {
                 let request = call.id.as_ref().map(|id| id.within(&to.session_key(session.as_ref())));
                 let event = &mut *progress.record.event;
                 let asked = gate.ask(caller, shown, asks, event, &call.arguments, request).await;
-                let Approved { actor, rules, arguments } =
+                let Approved { is_standing, actor, rules, arguments } =
                     asked.inspect_err(|why| progress.refusal = Some(why.clone()))?;
+                // Its repeat passes for as long as the approval stands, and no longer.
+                call.state.take_if(|_| is_standing);
                 if let Some(edit) = arguments {
                     // What was approved before was another call.
                     progress.paid = Paid::default();
@@ -278,7 +284,7 @@ impl Batch<'_> {
 
     fn refuse(self, failure: Failure) -> Refused {
         let Permit { gate, caller, .. } = self.permit;
-        gate.count_limit(&failure);
+        let failure = gate.count_limit(failure);
         let shared = Refusal::new(Ground::Policy, "Another call in the same batch was refused.");
         let shared = Failure::from(Refusal { rule: failure.rule().map(Into::into), ..shared });
         let end = |Progress { record, voucher, refusal, .. }| {

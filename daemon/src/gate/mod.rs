@@ -27,7 +27,7 @@ pub use approvals::{Announcement, AnswerError, Approvals};
 pub use decide::Protocol;
 pub use judge::Refused;
 pub use legacy::LegacyStream;
-pub use permit::{Permit, was_turned_away};
+pub use permit::Permit;
 pub use replies::Replies;
 pub use request::{Call, Destination, HttpTarget, Tool};
 
@@ -39,6 +39,7 @@ use decide::Facts;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, watch};
 use toolgate_api::{Agent, Mode, Surface};
+use toolgate_wire::mcp::{self, RequestId};
 
 /// A cancellation is a few words, so no larger message is searched for one.
 const MAX_CANCEL: usize = 64 << 10;
@@ -96,21 +97,27 @@ impl Gate {
 
     /// Records a request that ended before it came to be judged.
     pub fn turned_away(self: &Arc<Self>, caller: Option<&Caller>, to: &Destination, failure: &Failure) {
-        self.count_limit(failure);
+        self.count_limit(failure.clone());
         record::Record::of_request(self, caller, to, self.state.snapshot().revision).end(failure);
     }
 
-    /// Withdraws the waiting calls that a client's message cancels.
-    pub fn note_message(&self, caller: &Caller, to: &Destination, session: Option<&http::HeaderValue>, message: &[u8]) {
-        if message.len() <= MAX_CANCEL && self.metrics.pending_approvals.get() > 0 {
-            for id in toolgate_wire::mcp::cancelled(message) {
-                self.approvals.cancel(&caller.key(), &id.within(&to.session_key(session)));
-            }
-        }
+    /// Withdraws the waiting calls that a client's message cancels. Returns the ids that it names, if any call waits.
+    pub fn note_message(
+        &self,
+        caller: &Caller,
+        to: &Destination,
+        session: Option<&http::HeaderValue>,
+        message: &[u8],
+    ) -> Vec<RequestId> {
+        let may_cancel = message.len() <= MAX_CANCEL && self.metrics.pending_approvals.get() > 0;
+        let ids = if may_cancel { mcp::cancelled(message) } else { Vec::new() };
+        ids.iter().for_each(|id| self.approvals.cancel(&caller.key(), &id.within(&to.session_key(session))));
+        ids
     }
 
-    pub fn count_limit(&self, failure: &Failure) {
-        failure.limit().into_iter().for_each(|key| self.metrics.limit_hit(key));
+    pub fn count_limit(&self, mut failure: Failure) -> Failure {
+        failure.take_limit().into_iter().for_each(|key| self.metrics.limit_hit(key));
+        failure
     }
 
     /// Whether this agent may act at all.

@@ -123,8 +123,8 @@ impl Permit {
     }
 
     /// Withdraws the waiting calls that a message under this permit cancels. Their clients may not hang up.
-    pub fn note_message(&self, message: &[u8]) {
-        self.gate.note_message(&self.caller, &self.to, self.session.as_ref(), message);
+    pub fn note_message(&self, message: &[u8]) -> Vec<RequestId> {
+        self.gate.note_message(&self.caller, &self.to, self.session.as_ref(), message)
     }
 
     /// If this request posts to a legacy SSE stream's endpoint, its calls will be answered on that stream.
@@ -157,7 +157,12 @@ impl Permit {
         self.protocol == Protocol::Tunnel
     }
 
-    pub fn has_calls(&self) -> bool {
+    /// For a request with no call whose answer may tell how an earlier one ended.
+    pub fn await_replies(&mut self) {
+        self.open.get_or_insert_default();
+    }
+
+    pub fn awaits_replies(&self) -> bool {
         self.open.is_some()
     }
 
@@ -201,21 +206,24 @@ impl Permit {
     }
 
     /// The response to this very request has begun. From here on, a client that leaves has had its answer.
-    pub fn note_response(&mut self, status: StatusCode, headers: &HeaderMap) {
-        if let Some(record) = &mut self.record {
-            record.event.http_status = Some(status.as_u16());
-            record.note_answered();
-        } else if !status.is_success() {
-            self.note_http_status(status);
-            for call in self.open.iter().flat_map(|open| open.take(|call| call.permit == self.number)) {
-                // The client will log in or reconnect, and send the call again.
-                if let Some(receipt) = call.receipt.filter(|_| was_turned_away(status)) {
-                    self.gate.agent(&self.caller).vouchers.keep(receipt.for_repeat(""));
-                }
-                call.record.finish(Some(&format!("the server answered {status}")));
-            }
-        }
+    /// Returns whether the server turned a call away that may be sent again on what it has paid.
+    pub fn note_response(&mut self, status: StatusCode, headers: &HeaderMap) -> bool {
+        self.record.iter_mut().for_each(|record| record.event.http_status = Some(status.as_u16()));
+        self.note_answered();
         self.note_trailers(headers);
+        let failed = self.open.iter().filter(|_| !status.is_success());
+        let mut may_repeat = false;
+        for OpenCall { mut record, receipt, .. } in failed.flat_map(|open| open.take(|call| call.permit == self.number))
+        {
+            // It did not run, for want of a login or a session.
+            if let Some(receipt) = receipt.filter(|_| matches!(status.as_u16(), 401 | 403 | 404)) {
+                self.gate.agent(&self.caller).vouchers.keep(receipt.for_repeat(""));
+                may_repeat = true;
+            }
+            record.event.http_status = Some(status.as_u16());
+            record.finish(Some(&format!("the server answered {status}")));
+        }
+        may_repeat
     }
 
     pub fn note_answered(&mut self) {
@@ -224,7 +232,7 @@ impl Permit {
 
     /// gRPC puts its outcome in the trailers or, with no message, in the head.
     pub fn note_trailers(&self, trailers: &HeaderMap) {
-        if self.has_calls() && trailers.get("grpc-status").is_some_and(|status| status != "0") {
+        if self.awaits_replies() && trailers.get("grpc-status").is_some_and(|status| status != "0") {
             self.end_calls(|record| record.finish(Some("the server answered with a gRPC error")));
         }
     }
@@ -239,15 +247,9 @@ impl Permit {
     /// Ends as denied, blocked or failed, and hands the failure back for its rendering.
     pub fn fail(self, failure: Failure) -> Failure {
         log::debug!(request = self.number; "ended as {}", failure.kind());
-        self.gate.count_limit(&failure);
-        self.share(&failure);
-        failure
-    }
-
-    /// The same, for a failure that another permit counts.
-    pub fn share(self, failure: &Failure) {
-        self.end_calls(|record| record.end(failure));
-        self.record.into_iter().for_each(|record| record.end(failure));
+        self.end_calls(|record| record.end(&failure));
+        self.record.into_iter().for_each(|record| record.end(&failure));
+        self.gate.count_limit(failure)
     }
 
     pub fn end<T>(self, outcome: &Result<T, Failure>) {
@@ -265,9 +267,4 @@ impl Permit {
         self.record.iter_mut().for_each(&note);
         self.open.iter().for_each(|open| open.note(self.number, &note));
     }
-}
-
-/// Whether a server says that a call did not run, for want of a login or a session.
-pub fn was_turned_away(status: StatusCode) -> bool {
-    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND)
 }

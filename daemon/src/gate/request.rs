@@ -99,8 +99,8 @@ pub struct Call {
     pub id: Option<RequestId>,
     /// Free-form input is a string.
     pub arguments: Checked,
-    /// The `requestState` of a further round of input, or else empty.
-    pub state: String,
+    /// The `requestState` of a further round of input, or else empty. `None` where the call cannot earn a repeat.
+    pub state: Option<String>,
 }
 
 #[derive(Debug)]
@@ -117,11 +117,13 @@ pub enum Tool {
 
 impl Call {
     pub fn new(tool: Tool, arguments: impl Into<Checked>) -> Self {
-        Self { tool, id: None, arguments: arguments.into(), state: String::new() }
+        Self { tool, id: None, arguments: arguments.into(), state: None }
     }
 
     /// The calls that were read off the wire. Unless `copy` is set, a tool's arguments are moved out.
     pub fn all_in(found: &mut request::Calls, copy: bool) -> Vec<Self> {
+        // In a batch, the answer that asks for a repeat may be that of another request with the same id.
+        let is_alone = found.calls.len() == 1 && !found.has_other_requests();
         let one = |call: &mut request::Call| {
             let (tool, arguments) = match &call.target {
                 request::Target::Tool(name) if !copy => (Tool::Mcp(name.clone()), std::mem::take(&mut call.arguments)),
@@ -129,7 +131,7 @@ impl Call {
                 // A refused send's answer quotes its ids.
                 request::Target::Peer => (Tool::Peer, call.arguments.clone()),
             };
-            Self { tool, id: call.id.clone(), arguments, state: std::mem::take(&mut call.state) }
+            Self { tool, id: call.id.clone(), arguments, state: is_alone.then(|| std::mem::take(&mut call.state)) }
         };
         found.calls.iter_mut().map(one).collect()
     }

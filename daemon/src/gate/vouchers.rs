@@ -49,14 +49,15 @@ pub struct Voucher {
 }
 
 impl Voucher {
-    /// `sent` names the server, and the arguments as the client sent them.
-    pub fn receipt(callee: &Callee, sent: String, paid: &Paid, edit: Option<Value>) -> Self {
-        Self { callee: callee.clone(), fingerprint: sent.into(), issued: Instant::now(), paid: paid.clone(), edit }
+    /// `sent` names the server, and the arguments as the client sent them. It ends when the one that it `renews` would have.
+    pub fn receipt(callee: &Callee, sent: String, paid: &Paid, edit: Option<Value>, renews: Option<&Self>) -> Self {
+        let issued = renews.map_or_else(Instant::now, |voucher| voucher.issued);
+        Self { callee: callee.clone(), fingerprint: sent.into(), issued, paid: paid.clone(), edit }
     }
 
     /// Makes a receipt good for the same call with this `requestState`.
     pub fn for_repeat(self, state: &str) -> Self {
-        Self { fingerprint: repeat_fingerprint(&self.fingerprint, state), issued: Instant::now(), ..self }
+        Self { fingerprint: repeat_fingerprint(&self.fingerprint, state), ..self }
     }
 
     /// For a model's call, and for the calls in it if it is a script.
@@ -93,12 +94,18 @@ impl Vouchers {
     }
 
     /// A voucher serves once, for the same tool and arguments, under the rule that issued it.
-    pub fn redeem(&self, rulebook: &Rulebook, call: &CallDecision, sent: &str, as_sent: &Call) -> Option<Voucher> {
+    pub fn redeem(
+        &self,
+        rulebook: &Rulebook,
+        call: &CallDecision,
+        sent: impl FnOnce() -> String,
+        as_sent: &Call,
+    ) -> Option<Voucher> {
         if call.callee.surface() == Surface::Model || self.0.lock().is_empty() {
             return None;
         }
         let fingerprint = fingerprint(as_sent.arguments.value());
-        let repeat = repeat_fingerprint(sent.as_bytes(), &as_sent.state);
+        let repeat = repeat_fingerprint(sent().as_bytes(), as_sent.state.as_deref().unwrap_or_default());
         let fits = |Voucher { callee, paid, issued, fingerprint: own, .. }: &Voucher| {
             // An unknown alias may stand for any server. That will do for a count, but an admin approved one server.
             let is_approved = |rule| {

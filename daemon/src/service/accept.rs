@@ -151,7 +151,7 @@ impl<'a> Acceptor<'a> {
 }
 
 async fn turn_away(daemon: &Control, mut io: impl AsyncRead + AsyncWrite + Unpin, failure: &Failure) {
-    daemon.gate.count_limit(failure);
+    daemon.gate.count_limit(failure.clone());
     let body = errors::json(failure);
     let head = "HTTP/1.1 503 Too Many Connections\r\ncontent-type: application/json\r\nconnection: close";
     let answer = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());

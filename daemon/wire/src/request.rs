@@ -31,8 +31,10 @@ pub struct Head<'a> {
 pub enum Reading {
     /// Holds no call, and passes untouched.
     Other,
-    /// Holds no call, but asks for a tool list or after a task.
+    /// Holds no call, but asks for a tool list.
     Mcp,
+    /// Holds no call, but asks how one that runs as a task is doing.
+    TaskPoll,
     Calls(Calls),
 }
 
@@ -163,7 +165,8 @@ fn read_json_rpc(body: &[u8]) -> Result<Reading, Unreadable> {
     for text in json::texts(body) {
         let survey = Survey::of(text.trim_start_matches('\u{feff}'));
         match (survey.calls, &survey.flaw, &text) {
-            (false, ..) if survey.lists => reading = Reading::Mcp,
+            (false, ..) if survey.asks == Method::List => reading = Reading::Mcp,
+            (false, ..) if survey.asks == Method::TaskPoll => reading = Reading::TaskPoll,
             (false, ..) => {}
             (true, Some(_), _) if !has_call_beside_nan(&text) => {}
             (true, _, Cow::Owned(_)) => return Err(Unreadable::NotUtf8),

@@ -116,3 +116,14 @@ async fn no_upstream_proxy_is_taken_from_the_environment() {
     gate.launch_under(&["env", &upper, &lower]).await;
     gate.client().post(&origin.url("/mcp"), call("read")).await.expect(200, "ran read");
 }
+
+#[tokio::test]
+async fn a_host_rule_that_monitor_mode_passes_over_is_recorded_beside_the_requests_calls() {
+    let (gate, origin) = (denying_wipe("").await, Origin::mcp().await);
+    add_host_rule(&gate, "away", "deny", &origin.authority()).await;
+    gate.api("PUT", &format!("{ORG}/mode"), json!({"mode": "monitor"})).await;
+    gate.client().post(&origin.url("/mcp"), call("read")).await.expect(200, "ran read");
+    let expected = json!({"rule": "away", "verdict": "deny", "monitored": true, "status": "completed"});
+    assert_fields(&gate.records("kind=request", 1).await[0], expected);
+    assert_fields(&gate.records("kind=call", 1).await[0], json!({"monitored": null, "status": "completed"}));
+}

@@ -111,15 +111,18 @@ async fn a_reload_that_ends_anonymous_access_ends_an_anonymous_socket() {
 }
 
 #[tokio::test]
-async fn a_cancel_withdraws_the_call_that_waits_ahead_of_it() {
+async fn a_cancel_withdraws_the_call_that_waits_and_one_that_is_queued_behind_it() {
     let gate = Toolgate::start().await;
     gate.add_policy(json!({"name": "ask", "action": "ask", "tool": "pay"})).await;
     let (mut agent, mut server) = pair(&gate.client()).await;
     agent.send(Message::text(call("pay"))).await.unwrap();
     until("the call to wait", async || gate.metric("toolgate_pending_approvals").await == 1.0).await;
     let cancel = r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}"#;
-    agent.send(Message::text(cancel)).await.unwrap();
-    assert_eq!(next(&mut server).await, Message::text(cancel));
+    let cancel_queued = cancel.replace(":1}", ":2}");
+    for message in [&tool_call(2, "read", json!({})), &cancel_queued, cancel] {
+        agent.send(Message::text(message)).await.unwrap();
+    }
+    assert_eq!([next(&mut server).await, next(&mut server).await], [&cancel_queued, cancel].map(Message::text));
     assert_eq!(gate.records("kind=call", 1).await[0]["status"], "failed");
 }
 

@@ -211,3 +211,50 @@ async fn every_page_of_a_list_is_private_once_a_rule_could_hide_a_tool() {
     gate.deny("wipe").await;
     assert_fields(&list().await["result"], json!({"ttlMs": 5000, "cacheScope": "private"}));
 }
+
+#[tokio::test]
+async fn a_call_earns_no_repeat_from_another_that_shares_its_id() {
+    let answer = r#"[{"jsonrpc":"2.0","id":1,"result":{"resultType":"input_required","requestState":"one"}}]"#;
+    let (gate, origin) = (Toolgate::start().await, Origin::fixed(JSON, answer).await);
+    gate.add_policy(json!({"name": "quota", "action": "allow", "tool": "pay", "limit": "1/hour"})).await;
+    let (client, url) = (gate.client(), origin.url("/mcp"));
+    client
+        .post(&url, format!("[{},{}]", request(1, "prompts/get", json!({})), round(5, None)))
+        .await
+        .expect(200, "one");
+    client.post(&url, round(5, Some("one"))).await.expect(200, "over the limit");
+}
+
+#[tokio::test]
+async fn a_standing_approval_cannot_be_saved_up_past_its_end() {
+    let gate = asking("pay", "").await;
+    let turn_away = |_: &Seen| Response::builder().status(401).body(full("")).unwrap();
+    let (client, origin) = (gate.client(), Origin::start(Transport::Tls, turn_away).await);
+    let url = origin.url("/mcp");
+    tokio::join!(client.post(&url, round(1, None)), approve(&gate, json!({"for_seconds": 3600})));
+    client.post(&url, round(2, None)).await.expect(401, "");
+    let standing = gate.api("GET", &format!("{ORG}/standing-approvals"), Value::Null).await[0]["id"].take();
+    gate.api("DELETE", &format!("{ORG}/standing-approvals/{}", standing.as_str().unwrap()), Value::Null).await;
+    tokio::join!(client.post(&url, round(2, None)), approve(&gate, json!({})));
+}
+
+#[tokio::test]
+async fn a_cancel_that_may_mean_either_of_two_clients_leaves_neither_without_an_answer() {
+    let (gate, origin) = (asking("pay", "").await, Origin::fixed(JSON, "{}").await);
+    let (client, url) = (gate.client(), origin.url("/mcp"));
+    let (first, second, ()) =
+        tokio::join!(client.post(&url, round(1, None)), client.post(&url, round(2, None)), async {
+            waiting(&gate, 2).await;
+            client.post(&url, cancel(1)).await;
+        });
+    [first, second].iter().for_each(|answer| _ = answer.expect(200, "send it again"));
+}
+
+#[tokio::test]
+async fn the_answer_to_a_poll_is_never_held() {
+    let ended = json!({"taskId": "t", "status": "completed", "result": {"content": "a".repeat(50_000)}});
+    let (gate, sent) = (Toolgate::with("limits.held_call = '4 KiB'").await, ended.clone());
+    let origin = Origin::start(Transport::Tls, move |seen: &Seen| result(seen, sent.clone())).await;
+    let answer = gate.client().post(&origin.url("/mcp"), request(1, "tasks/get", json!({"taskId": "t"}))).await;
+    assert_eq!(answer.json()["result"], ended);
+}

@@ -25,12 +25,6 @@ impl Hop {
         Ok(Self { permit, speaks_mcp })
     }
 
-    /// The tool's own permit counts the failure.
-    pub fn fail(self, failure: Failure) -> Failure {
-        self.permit.share(&failure);
-        failure
-    }
-
     /// Ends the calls by their answer, and returns it with denied tools hidden.
     pub fn answered(self, mut answer: Vec<u8>) -> Vec<u8> {
         if self.speaks_mcp {

@@ -75,7 +75,7 @@ async fn follow(out: &mut Outbound<'_>, mut tool: Tool, mut url: Url, mut body: 
         let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(accept))]);
         let response = match out.deadline.run(out.send(&hop.permit, headers, json.clone())).await {
             Ok(response) => response,
-            Err(failure) => return Err(hop.fail(failure)),
+            Err(failure) => return Err(hop.permit.fail(failure)),
         };
         hop.permit.note_http_status(response.status());
         hop.permit.note_response(response.status(), response.headers());
@@ -114,7 +114,7 @@ async fn read(out: &mut Outbound<'_>, arrival: Arrival, key: &str) -> Result<Val
     let mut bytes =
         match out.deadline.run(async { DecodedBody::of(response)?.up_to(MAX_TEXT, &mut out.held).await }).await {
             Ok(bytes) => bytes,
-            Err(failure) => return Err(hop.fail(failure)),
+            Err(failure) => return Err(hop.permit.fail(failure)),
         };
     let cut = bytes.len() > MAX_TEXT;
     bytes.truncate(MAX_TEXT);

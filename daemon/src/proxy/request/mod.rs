@@ -40,7 +40,7 @@ pub async fn run(
         return Box::pin(websocket::open(exchange, connection, permit, head)).await;
     }
     permit = permit.in_session(head.headers.get(MCP_SESSION));
-    let outgoing = match read(&exchange, &permit, head, body).await {
+    let outgoing = match read(&exchange, &mut permit, head, body).await {
         Ok(Found::NoCall(outgoing)) => outgoing,
         Ok(Found::Calls(calls, head, held)) => return waiting::attend(exchange, permit, calls, head, held).await,
         Err(failure) => return exchange.fail(permit, failure),
@@ -68,7 +68,7 @@ async fn forward(exchange: Arc<Exchange>, permit: Permit, mut outgoing: Outgoing
 
 async fn read(
     exchange: &Arc<Exchange>,
-    permit: &Permit,
+    permit: &mut Permit,
     mut head: Parts,
     mut body: FromClient,
 ) -> Result<Found, Failure> {
@@ -100,6 +100,9 @@ async fn read(
     Ok(match read_held(&head, &held)? {
         Reading::Calls(calls) => Found::Calls(calls, head, held),
         reading => {
+            if let Reading::TaskPoll = reading {
+                permit.await_replies();
+            }
             let lists_tools = matches!(reading, Reading::Mcp);
             Found::NoCall(Outgoing { lists_tools, ..Outgoing::new(head, held.into_body()) })
         }

@@ -5,9 +5,9 @@
 
 use super::body::Held;
 use super::calls::{self, Carrier, Judged};
-use crate::gate::{LegacyStream, Permit, was_turned_away};
+use crate::gate::{LegacyStream, Permit};
 use crate::http::{body::Body, channel::Sender, headers, keep_alive};
-use crate::{config, error::Failure, proxy::exchange::Exchange};
+use crate::{config, error::Failure, proxy::exchange::Exchange, proxy::response::MayRepeat};
 use bytes::Bytes;
 use http::{Response, header, request::Parts};
 use http_body::Frame;
@@ -99,10 +99,11 @@ async fn whole(exchange: &Exchange, response: Response<Body>) -> Result<Bytes, F
 async fn failure(exchange: &Exchange, ids: &[RequestId], response: Response<Body>) -> Vec<String> {
     let (status, challenge) = (response.status(), headers::text(response.headers(), header::WWW_AUTHENTICATE));
     let data = json!({"http_status": status.as_u16(), "www_authenticate": challenge});
+    let may_repeat = response.extensions().get::<MayRepeat>().is_some();
     let body: Value = serde_json::from_slice(&whole(exchange, response).await.unwrap_or_default()).unwrap_or_default();
     let detail = body["error"]["message"].as_str().unwrap_or("no readable answer");
     let mut message = format!("The call was approved, and then ended in HTTP {status}: {detail}");
-    if was_turned_away(status) {
+    if may_repeat {
         message += ". Send it again: the approval still holds, and the client then gets the server's own answer";
     }
     let error = json!({"code": INTERNAL_ERROR, "message": message, "data": data});

@@ -20,6 +20,10 @@ use std::sync::Arc;
 use toolgate_api::Surface;
 use toolgate_wire::model::Api;
 
+/// Marks a response by which a server turned a call away, whose approval and charge hold for a repeat.
+#[derive(Clone)]
+pub struct MayRepeat;
+
 /// Which filters an answer needs, as far as its request can tell.
 pub struct Plan {
     model: Option<Api>,
@@ -32,7 +36,7 @@ pub struct Plan {
 impl Plan {
     pub fn of(exchange: &Exchange, permit: &Permit, lists_tools: bool) -> Self {
         let model = if let Protocol::Model(api) = permit.protocol() { Some(api) } else { None };
-        let mcp = if lists_tools { Some(Mode::Rewrite) } else { permit.has_calls().then_some(Mode::Observe) };
+        let mcp = if lists_tools { Some(Mode::Rewrite) } else { permit.awaits_replies().then_some(Mode::Observe) };
         let rules = model.filter(|_| mcp.is_none()).map(|_| exchange.proxy.gate.rules());
         Self { model, mcp, unheld_under: rules.filter(|it| !Gate::could_refuse(it, &exchange.caller, Surface::Model)) }
     }
@@ -49,7 +53,9 @@ pub async fn deliver(
     answer: Response<Incoming>,
 ) -> Response<Body> {
     let (mut head, body) = answer.into_parts();
-    permit.note_response(head.status, &head.headers);
+    if permit.note_response(head.status, &head.headers) {
+        head.extensions.insert(MayRepeat);
+    }
     headers::strip_hop_by_hop(&mut head.headers);
     head.version = Version::HTTP_11;
     let body = FromUpstream::new(body, exchange.config.timeouts.upstream_idle);
@@ -57,8 +63,8 @@ pub async fn deliver(
     // It may be a legacy or a resumed MCP stream.
     let is_get = exchange.target.method == Method::GET && !permit.is_tunnel();
     let opens_stream = is_get && is_event_stream(&head.headers, header::CONTENT_TYPE);
-    if opens_stream {
-        (plan.mcp, plan.unheld_under) = (Some(Mode::Rewrite), None);
+    if opens_stream && plan.unheld_under.is_none() {
+        plan.mcp = Some(Mode::Rewrite);
     }
     let mode = if plan.rewrites() { Mode::Rewrite } else { Mode::Observe };
     log::debug!(

@@ -69,7 +69,7 @@ pub async fn converse(
     let (to_server, from_server) = open(exchange, server, Role::Client).await;
     let (to_client, to_server, replies) = (to_client.into(), to_server.into(), permit.replies().into());
     let speaks_mcp = AtomicBool::new(permit.protocol() == Protocol::Other);
-    let relay = Relay { exchange, permit, to_client, to_server, replies, speaks_mcp };
+    let relay = Relay { exchange, permit, to_client, to_server, replies, speaks_mcp, cancelled: Default::default() };
     let ((sent, outbox), (received, inbox)) = (mpsc::channel(READ_AHEAD), mpsc::channel(READ_AHEAD));
 
     let end = tokio::select! {
@@ -114,6 +114,8 @@ struct Relay<'a> {
     replies: parking_lot::Mutex<Replies>,
     /// On a model's path, only once the client has sent MCP.
     speaks_mcp: AtomicBool,
+    /// Requests that were cancelled while they were queued behind a waiting call, the latest first.
+    cancelled: parking_lot::Mutex<Vec<mcp::RequestId>>,
 }
 
 impl Relay<'_> {
@@ -147,7 +149,9 @@ impl Relay<'_> {
                 }
                 // Here, since the message would otherwise queue behind the call that it cancels.
                 if let (Some(content), true) = (&content, std::ptr::eq(to, &self.to_server)) {
-                    self.permit.note_message(content);
+                    let (named, mut cancelled) = (self.permit.note_message(content), self.cancelled.lock());
+                    cancelled.splice(..0, named);
+                    cancelled.truncate(READ_AHEAD);
                 }
                 // Each side's pings are answered here, so a pong has done its work.
                 if message.is_pong() {
@@ -194,8 +198,15 @@ impl Relay<'_> {
             let reading = reading.map_err(Failure::from)?;
             self.speaks_mcp.fetch_or(!matches!(reading, Reading::Other), Relaxed);
             if let Reading::Calls(mut found) = reading {
+                if let ([call], false) = (&found.calls[..], found.has_other_requests())
+                    && self.cancelled.lock().extract_if(.., |id| call.id.as_ref() == Some(id)).count() > 0
+                {
+                    continue;
+                }
                 let permit = self.permit.for_message(&self.replies.lock());
-                match permit.carry(Call::all_in(&mut found, false)).await {
+                let judged = permit.carry(Call::all_in(&mut found, false)).await;
+                self.cancelled.lock().retain(|id| found.calls.iter().all(|call| call.id.as_ref() != Some(id)));
+                match judged {
                     Ok(mut permit) => {
                         content = found.edited(&content, &permit.take_edits()).map_or(content, Into::into);
                         permit.complete();

@@ -16,7 +16,7 @@ pub const MAX_BATCH: usize = 1000;
 pub enum Method {
     #[default]
     Other,
-    /// Asks for a tool list, or after a task.
+    TaskPoll,
     List,
     Send,
     Stream,
@@ -30,7 +30,7 @@ impl Method {
         match name {
             _ if same_key(name, "tools/call") => Self::Call,
             _ if same_key(name, "tools/list") => Self::List,
-            "tasks/get" | "tasks/result" | "tasks/cancel" => Self::List,
+            "tasks/get" | "tasks/result" | "tasks/cancel" => Self::TaskPoll,
             _ if a2a::SEND_METHODS.contains(&name) => Self::Send,
             _ if a2a::STREAM_METHODS.contains(&name) => Self::Stream,
             _ => Self::Other,
@@ -125,7 +125,8 @@ pub struct Survey<'a> {
     pub batch: bool,
     /// Whether any value holds a call, or may.
     pub calls: bool,
-    pub lists: bool,
+    /// Of the requests that are no calls, the one whose answer needs the most care.
+    pub asks: Method,
     /// Why the text is not exactly one JSON value.
     pub flaw: Option<String>,
 }
@@ -149,7 +150,7 @@ impl<'a> Survey<'a> {
                 None => whole = Some(next),
                 Some(whole) => {
                     whole.calls |= next.calls;
-                    whole.lists |= next.lists;
+                    whole.asks = whole.asks.max(next.asks);
                     whole.flaw.get_or_insert_with(|| "more follows the first value".into());
                 }
             }
@@ -161,7 +162,7 @@ impl<'a> Survey<'a> {
 
     fn add(&mut self, message: Message<'a>) {
         self.calls |= message.is_call();
-        self.lists |= message.method == Method::List;
+        self.asks = self.asks.max(if message.method.is_call() { Method::Other } else { message.method });
         if self.messages.len() <= MAX_BATCH {
             self.messages.push(message);
         }
