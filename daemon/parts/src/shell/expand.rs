@@ -62,10 +62,11 @@ fn first_braces(pattern: &str) -> Option<(Range<usize>, Vec<String>)> {
 fn sequence(text: &str) -> Option<impl Iterator<Item = String>> {
     let mut ends = Some(text).filter(|text| text.len() < 64)?.splitn(3, "..");
     let (from, to) = (ends.next()?, ends.next()?);
-    let step = ends.next().map_or(Some(1), |step| step.parse::<i64>().ok())?.unsigned_abs().max(1);
+    let number = |text: &str| text.trim_start_matches(['\r', '\x0b', '\x0c']).parse::<i64>().ok();
+    let step = ends.next().map_or(Some(1), number)?.unsigned_abs().max(1);
     let letter = |end: &str| end.parse::<char>().ok().filter(char::is_ascii_alphabetic).map(|it| i64::from(it as u8));
     let letters = letter(from).zip(letter(to));
-    let (first, last) = letters.or_else(|| from.parse().ok().zip(to.parse().ok()))?;
+    let (first, last) = letters.or_else(|| number(from).zip(number(to)))?;
     let is_padded = |end: &str| end.trim_start_matches('-').starts_with('0') && end.trim_start_matches('-').len() > 1;
     let width = if is_padded(from) || is_padded(to) { from.len().max(to.len()) } else { 0 };
     let steps = first.abs_diff(last) / step;

@@ -190,7 +190,12 @@ fn could_become(words: &[Word], ran: &[String]) -> bool {
 fn hold_to_bash(lines: impl Strategy<Value = String>, count: usize) -> usize {
     let mut runner = TestRunner::deterministic();
     let lines = (0..count).filter_map(|_| Some(lines.new_tree(&mut runner).ok()?.current()));
-    let is_known = |parts: &[Part]| !parts.iter().any(|part| matches!(part.what, What::Unknown(_)));
+    let is_known = |parts: &[Part]| {
+        parts.iter().all(|part| match &part.what {
+            What::Command(command) => command.words.is_empty() || command.program().is_some(),
+            what => !matches!(what, What::Unknown(_)),
+        })
+    };
     let mut wrong = Vec::new();
     let read = lines.map(|text| (line(&text), text)).filter(|(parts, _)| is_known(parts)).map(|(parts, text)| {
         assert!(!text.contains('/'));

@@ -39,6 +39,7 @@ fn quoting_is_removed_and_braces_are_expanded() {
         ("git pu\\\nsh \\\n  -f", "git push -f"),
         ("{git,push} a{b,c{1..2}} '{x,y}' {} {z} {08..10}", "git push ab ac1 ac2 {x,y} {} {z} 08 09 10"),
         ("a {1..5000}", "a ??"),
+        ("a {\r1..2}; case a in *)\r b;; esac", "a 1 2; \r b"),
         (r#"a ~/x $HOME/x "${HOME}" "a$x.c" a#b "\a$""#, r"a ~/x ~/x ~ a?.c a#b \a$"),
     ]);
 }
@@ -81,6 +82,11 @@ fn what_cannot_be_read_is_unknown() {
         ("a 'b", "Syntax"),
         ("a; fi", "Syntax"),
         ("coproc a", "Syntax"),
+        ("git 2\\\n>a push", "Syntax"),
+        ("git &\\\n>a push", "Syntax"),
+        (r#"a "$${b:-"c"}""#, "Syntax"),
+        ("a $(b <<E\nE\ngit; push)", "Syntax"),
+        (r"a {1.\.3}", "Syntax"),
         ("a ${x@P}", "Syntax"),
         ("a ${ b; }", "Syntax"),
         ("[[ 'x[$(a)]' -eq 1 ]]", "Syntax"),

@@ -180,6 +180,11 @@ impl<'a> Reader<'a> {
     fn redirect(&mut self) -> Result<Option<Redirect>, Reason> {
         let start = self.at;
         let descriptor = self.descriptor();
+        // Bash joins the lines first, and an operator may be split over them.
+        let split = ["\\\n<", "\\\n>", "\\\n\\", "&\\\n>", "&\\\n\\", "<<\\\n"];
+        if self.peek().is_some_and(|byte| matches!(byte, b'\\' | b'&' | b'<')) {
+            self.require(!split.iter().any(|split| self.rest().starts_with(split)))?;
+        }
         let operators = ["<<<", "<<-", "<<", "<>", "<&", "<(", "<", ">>", ">|", ">&", ">(", ">", "&>>", "&>"];
         let could_be = matches!(self.peek(), Some(b'<' | b'>')) || descriptor.is_empty() && self.peek() == Some(b'&');
         let operator = if could_be { operators.into_iter().find(|operator| self.eat(operator)) } else { None };

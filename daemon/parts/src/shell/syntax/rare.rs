@@ -66,8 +66,6 @@ impl Reader<'_> {
                     self.require(self.at >= place.end)?;
                 }
                 _ => {
-                    // Its token may take in the blanks before it.
-                    self.take_until(|byte| !byte.is_ascii_whitespace());
                     self.require(self.rest().starts_with(['$', '`']) || self.at_process_substitution())?;
                     self.expansion(&mut runs, Quoting::None)?;
                     self.require(self.at == place.end)?;
@@ -117,7 +115,9 @@ fn marks(tree: &Tree, line: &str) -> Vec<Mark> {
     loop {
         let node = cursor.node();
         let mut mark = |role, place: Range<usize>| {
-            let blanks = line.get(place.clone()).map_or(0, |text| text.len() - text.trim_ascii_start().len());
+            // A token may take in the blanks before it.
+            let blanks =
+                line.get(place.clone()).map_or(0, |text| text.len() - text.trim_start_matches([' ', '\t', '\n']).len());
             marks.push(Mark { role, place: place.start + blanks..place.end });
         };
         let child = |kind: &str| node.children(&mut node.walk()).find(|child| child.kind() == kind);

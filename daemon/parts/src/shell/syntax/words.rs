@@ -104,6 +104,8 @@ impl Reader<'_> {
             [_, b'(', b'(', ..] => word.push_expansion(ONE_WORD, self.arithmetic()?),
             [_, b'(', ..] => word.push_expansion(unknown, self.substitution()?),
             [_, b'{', ..] => self.parameter(word, unknown)?,
+            // Bash parses this as an expansion, and then does not expand it as one.
+            [_, b'$', b'{' | b'(', ..] => return Err(Reason::Syntax),
             // Bash joins the lines first, so this could be any expansion.
             [_, b'[', ..] | [_, b'\\', b'\n', ..] => return Err(Reason::Syntax),
             [_, b'\'', ..] if quoting == Quoting::None => self.ansi_c_quoted(word)?,
