@@ -11,7 +11,8 @@ Json = dict[str, Any]
 @dataclass
 class Call:
     name: str
-    arguments: Json
+    # Text is for a free-form tool, which only the Responses API has.
+    arguments: Json | str
 
 
 @dataclass
@@ -68,10 +69,11 @@ def responses(answer: Answer) -> Json:
         answer.text
     )
     for id, call in answer.numbered():
-        arguments = json.dumps(call.arguments)
-        output.append(
-            {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": call.name, "arguments": arguments}
-        )
+        item = {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": call.name}
+        if isinstance(call.arguments, str):
+            output.append(item | {"type": "custom_tool_call", "input": call.arguments})
+        else:
+            output.append(item | {"arguments": json.dumps(call.arguments)})
     return {
         "id": answer.id,
         "object": "response",
@@ -87,12 +89,15 @@ def responses_events(answer: Answer) -> Iterator[Json]:
     events = [("created", {"response": whole | {"status": "in_progress", "output": []}})]
     for index, item in enumerate(whole["output"]):
         place = {"output_index": index, "item_id": item["id"]}
-        empty = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        empty = {"content": []} if item["type"] == "message" else {"input" if "input" in item else "arguments": ""}
         events.append(("output_item.added", {"output_index": index, "item": item | empty | {"status": "in_progress"}}))
         if item["type"] == "message":
             place["content_index"] = 0
             events.append(("content_part.added", place | {"part": item["content"][0] | {"text": ""}}))
             events += [("output_text.delta", place | {"delta": piece, "logprobs": []}) for piece in pieces(answer.text)]
+        elif "input" in item:
+            events += [("custom_tool_call_input.delta", place | {"delta": piece}) for piece in pieces(item["input"])]
+            events.append(("custom_tool_call_input.done", place | {"input": item["input"]}))
         else:
             events += [
                 ("function_call_arguments.delta", place | {"delta": piece}) for piece in pieces(item["arguments"])
