@@ -6,13 +6,20 @@ use super::{
     syntax::{self, PIPE_NAME, Pattern},
 };
 use crate::{Base, File, Part, Path, Reach, Reason, What, glob};
-use std::{mem, rc::Rc};
+use std::rc::Rc;
 
 #[derive(Clone)]
 pub struct Directory {
     path: Rc<Path>,
     /// After `cd "$dir"`, `path` is only the last one that was known.
     is_literal: bool,
+}
+
+/// For `cd -` and `popd`.
+#[derive(Default)]
+pub struct History {
+    pub previous: Option<Directory>,
+    pushed: Vec<Directory>,
 }
 
 impl Directory {
@@ -43,24 +50,23 @@ impl Directory {
 impl Shell<'_> {
     pub(super) fn change_directory(&mut self, program: &str, arguments: &[Pattern]) -> Result<(), Reason> {
         let target = arguments.iter().find(|word| *word == "-" || !word.starts_with('-')).map(String::as_str);
+        let (here, lost) = (self.directory.clone(), Directory { is_literal: false, ..self.directory.clone() });
         match (program, target) {
-            ("cd", None) => self.enter_directory("~"),
-            ("popd", _) | (_, None | Some("-")) => {
-                let earlier =
-                    self.earlier.pop().unwrap_or_else(|| Directory { is_literal: false, ..self.directory.clone() });
-                let left = mem::replace(&mut self.directory, earlier);
-                if program != "popd" || self.earlier.is_empty() {
-                    self.earlier.push(left);
-                }
-                Ok(())
-            }
-            (_, Some(target)) => self.enter_directory(target),
+            ("cd", None) => self.enter_directory("~")?,
+            ("popd", None) => self.directory = self.history.pushed.pop().unwrap_or(lost),
+            (_, Some("-")) => self.directory = self.history.previous.take().unwrap_or(lost),
+            ("cd" | "pushd", Some(target)) if !target.starts_with('+') => self.enter_directory(target)?,
+            _ => self.directory = lost,
         }
+        if program == "pushd" {
+            self.history.pushed.push(here.clone());
+        }
+        self.history.previous = Some(here);
+        Ok(())
     }
 
     pub(super) fn enter_directory(&mut self, word: &str) -> Result<(), Reason> {
         self.budget.spend(self.directory.path.rest.len())?;
-        self.earlier.push(self.directory.clone());
         match self.directory.locate(word) {
             Some((path, reach, true)) => {
                 self.directory = Directory { path: path.into(), is_literal: reach == Reach::Itself }

@@ -15,6 +15,9 @@ impl Reader<'_> {
         if values.is_empty() && fields != ["chars"] && self.values(&["restart", "ws"]).is_empty() {
             return self.unknown(fields.first().unwrap_or(&""), Reason::Argument);
         }
+        for url in self.optional(&["ws.url"]) {
+            self.fetch(url);
+        }
         let directory = match self.values(DIRECTORIES)[..] {
             [] => Some(Path::default()),
             [(_, directory)] => known_text(directory).map(|directory| Path::default().join_expanding(directory)),

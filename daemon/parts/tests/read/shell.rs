@@ -138,7 +138,7 @@ fn a_literal_cd_moves_later_paths() {
         ("cd /a/b && >../c; cd; >d", "cd /a/b; write /a/c; cd; write ~/d"),
         ("(cd /a); cd /b | c; cd /d & >e", "cd /a; cd /b; c; cd /d; write e"),
         ("cd /a; cd /b; cd -; >c", "cd /a; cd /b; cd -; write /a/c"),
-        ("pushd /a; popd; >b", "pushd /a; popd; write b"),
+        ("pushd /a; cd c; popd; >b", "pushd /a; cd c; popd; write b"),
         ("sh -c 'cd /a; >b'; >c", "sh -c 'cd /a; >b'; cd /a; write /a/b; write c"),
         ("env -C /a touch b", "env -C /a touch b; touch b; may write /a/b"),
         ("cd /a; cd $x; >b; cd ..; >/c", "cd /a; cd ??; write ?; may write /a/b; cd ..; write /c"),

@@ -7,6 +7,7 @@ fn each_agents_tools_are_read_by_their_own_fields() {
     let rows = [
         (r#"Bash {"command": "a", "description": "b"}"#, "shell: a"),
         (r#"Monitor {"command": "a"}"#, "shell: a"),
+        (r#"Monitor {"ws": {"url": "wss://a/"}}"#, "shell: fetch wss://a/"),
         (r#"Read {"file_path": " /a/../b "}"#, "read: read /b"),
         (r#"Grep {"pattern": "a", "path": "~"}"#, "read: read ~ and below"),
         (r#"Grep {"pattern": "a"}"#, "read: read . and below"),
