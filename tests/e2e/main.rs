@@ -5,6 +5,7 @@ mod admin_access;
 mod admin_agents;
 mod admin_api;
 mod agent_removal;
+mod approval_watch;
 mod conditions;
 mod host;
 mod host_confine;

@@ -4,6 +4,7 @@ mod a2a;
 mod bad_input;
 mod builtins;
 mod carried;
+mod client;
 mod reach;
 mod registry;
 mod stdio;

@@ -88,6 +88,10 @@ impl RawOrigin {
         Raw::new(socket)
     }
 
+    pub async fn accept_h2(&self) -> Raw {
+        Raw::new(tls::acceptor(&["h2"]).accept(self.accept().await.0).await.unwrap())
+    }
+
     /// Accepts, and shakes hands as an HTTP/1.1 server that the daemon trusts.
     pub async fn accept_tls(&self) -> Raw {
         Raw::new(tls::acceptor(&["http/1.1"]).accept(self.accept().await.0).await.unwrap())

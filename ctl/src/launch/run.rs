@@ -87,7 +87,10 @@ impl Args {
         }
         if self.confine {
             if account.map_or(geteuid().is_root(), |account| account.uid == 0) {
-                output::note("note: --confine leaves root's files writable, which is a way out. Add --user USER.");
+                output::note(
+                    "note: --confine leaves root's files writable, which is a way out, and as root an agent's own \
+                     sandbox (bubblewrap, in Codex) cannot start in it. Add --user USER.",
+                );
             }
             return Ok(());
         }

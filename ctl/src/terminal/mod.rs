@@ -1,4 +1,5 @@
 //! What people type and read: the values of flags, and output.
 
 pub mod output;
+pub mod prompt;
 pub mod values;

@@ -3,15 +3,16 @@
 use super::Context;
 use crate::error::{Failure, Fault};
 use crate::gate::{HttpTarget, Permit};
+use crate::http::body::Received;
 use crate::{config::Config, http::body, limits::Reservation};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
-use hyper::body::Incoming;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout};
 use url::Url;
 
 pub const MAX_REDIRECTS: usize = 5;
+const LAST_WORD: Duration = Duration::from_secs(5);
 const USER_AGENT: &str = concat!("toolgate/", env!("CARGO_PKG_VERSION"));
 
 pub struct Outbound<'a> {
@@ -36,20 +37,20 @@ impl<'a> Outbound<'a> {
     pub async fn send(
         &mut self,
         hop: &Permit,
-        mut headers: HeaderMap,
+        headers: HeaderMap,
         json: Option<Bytes>,
-    ) -> Result<Response<Incoming>, Failure> {
-        headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        if json.is_some() {
-            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        } else if hop.destination().url().is_some_and(|url| !url.method.is_safe()) {
-            headers.insert(header::CONTENT_LENGTH, 0.into());
-        }
-        let mut request = Request::new(json.map(body::full).unwrap_or_default());
-        *request.headers_mut() = headers;
-        let response = self.cx.api.egress.routes().dial_out.send(hop, request).await?;
+    ) -> Result<Response<Received>, Failure> {
+        let response = self.cx.api.egress.routes().dial_out.send(hop, request(hop, headers, json)).await?;
         self.permit.note_http_status(response.status());
         Ok(response)
+    }
+
+    /// For a last word that outlives the call. Its answer is not read.
+    pub fn send_and_leave(&self, hop: Permit, headers: HeaderMap, json: Bytes) {
+        let (routes, request) = (self.cx.api.egress.routes(), request(&hop, headers, Some(json)));
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { drop(timeout(LAST_WORD, routes.dial_out.send(&hop, request)).await) });
+        }
     }
 
     /// Writes the call's record.
@@ -57,6 +58,18 @@ impl<'a> Outbound<'a> {
         self.permit.end(&ended);
         ended
     }
+}
+
+fn request(hop: &Permit, mut headers: HeaderMap, json: Option<Bytes>) -> Request<body::Body> {
+    headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+    if json.is_some() {
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    } else if hop.destination().url().is_some_and(|url| !url.method.is_safe()) {
+        headers.insert(header::CONTENT_LENGTH, 0.into());
+    }
+    let mut request = Request::new(json.map(body::full).unwrap_or_default());
+    *request.headers_mut() = headers;
+    request
 }
 
 /// The end of a call's `[timeouts] tool`.
@@ -88,7 +101,7 @@ impl Deadline {
 }
 
 /// Where a response redirects to, if it does.
-pub fn redirect(from: &Url, response: &Response<Incoming>) -> Option<Result<Url, url::ParseError>> {
+pub fn redirect(from: &Url, response: &Response<Received>) -> Option<Result<Url, url::ParseError>> {
     let location = response.headers().get(header::LOCATION)?;
     matches!(response.status().as_u16(), 301..=303 | 307 | 308)
         .then(|| from.join(&String::from_utf8_lossy(location.as_bytes())))

@@ -1,6 +1,7 @@
-//! Gives hyper's pool its connections: checked, dialled and, for https, verified.
+//! Gives the pools their connections: checked, dialled and, for https, verified.
 
 use super::dial::{Dialer, Stream};
+use super::trust::Verifier;
 use crate::error::Failure;
 use crate::error::Fault;
 use futures_util::future::BoxFuture;
@@ -8,9 +9,9 @@ use http::{Uri, uri::Scheme};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::TokioIo;
-use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs, pki_types::ServerName};
+use rustls::{AlertDescription, CertificateError, ClientConfig, Error, crypto::aws_lc_rs, pki_types::ServerName};
 use std::task::{Context, Poll};
-use std::{io, pin::Pin, sync::Arc};
+use std::{cell::Cell, io, pin::Pin, sync::Arc, time::Duration};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_rustls::TlsConnector;
 use toolgate_policy::{Host, HostPort};
@@ -18,6 +19,11 @@ use toolgate_policy::{Host, HostPort};
 /// Open and pooled ones together. The pool itself bounds only each host's share.
 const MAX_CONNECTIONS: usize = 65_536;
 static CONNECTIONS: Semaphore = Semaphore::const_new(MAX_CONNECTIONS);
+
+tokio::task_local! {
+    /// A connection that was offered h2 and chose HTTP/1.1. The pool for that takes it in place of dialling.
+    pub static DIALLED: Cell<Option<Upstream>>;
+}
 
 /// The protocols that the upstream may choose from.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,14 +41,29 @@ pub struct Connector {
 }
 
 impl Connector {
-    pub fn new(dialer: Arc<Dialer>, roots: Arc<RootCertStore>, offer: Offer) -> Result<Self, rustls::Error> {
+    pub fn new(dialer: Arc<Dialer>, verifier: Arc<Verifier>, offer: Offer) -> Result<Self, Error> {
         let mut tls = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
+            .dangerous()
+            .with_custom_certificate_verifier(verifier)
             .with_no_client_auth();
         tls.alpn_protocols.extend((offer == Offer::Both).then(|| b"h2".to_vec()));
         tls.alpn_protocols.push(b"http/1.1".to_vec());
         Ok(Self { dialer, tls: Arc::new(tls).into(), offer })
+    }
+
+    pub fn deadline(&self) -> Duration {
+        self.dialer.deadline
+    }
+
+    pub async fn open(&self, uri: &Uri) -> Result<Upstream, Failure> {
+        let slot = CONNECTIONS.try_acquire().map_err(|_| {
+            let message = format!("Toolgate has {MAX_CONNECTIONS} upstream connections open, so try again");
+            Failure::new(Fault::Unavailable, message)
+        })?;
+        let (target, secure) = (super::route::target_of(uri)?, uri.scheme() == Some(&Scheme::HTTPS));
+        let (stream, connected) = self.dialer.within_deadline(&target, self.connect(&target, secure)).await?;
+        Ok(Upstream { io: TokioIo::new(stream), connected, _slot: slot })
     }
 
     async fn connect(&self, target: &HostPort, secure: bool) -> Result<(Stream, Connected), Failure> {
@@ -53,7 +74,7 @@ impl Connector {
         }
         let stream = self.dialer.tunnel(target).await?;
         if !secure {
-            return Ok((stream, Connected::new()));
+            return Ok((stream, Connected::new().negotiated_h2()));
         }
         let failed = |error: io::Error| tls_failure(target, &error);
         let name = match &target.host {
@@ -68,8 +89,20 @@ impl Connector {
 
 fn tls_failure(target: &HostPort, error: &io::Error) -> Failure {
     let hint = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
-            ". To trust its CA, add that to [egress] extra_ca_files in Toolgate's config"
+        Some(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+            ". To trust its CA, or its own certificate, add that to [egress] extra_ca_files in Toolgate's config"
+        }
+        Some(
+            Error::PeerIncompatible(_)
+            | Error::AlertReceived(
+                AlertDescription::HandshakeFailure
+                | AlertDescription::InsufficientSecurity
+                | AlertDescription::ProtocolVersion,
+            ),
+        ) => {
+            ". It may offer only CBC cipher suites or a TLS older than 1.2, or want a client certificate. Toolgate \
+             needs TLS 1.3, or 1.2 with ECDHE and AES-GCM or ChaCha20. Turn one on there or, to relay the host \
+             unread, add a host rule with --tunnel"
         }
         _ => "",
     };
@@ -86,16 +119,8 @@ impl tower_service::Service<Uri> for Connector {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        let this = self.clone();
-        Box::pin(async move {
-            let slot = CONNECTIONS.try_acquire().map_err(|_| {
-                let message = format!("Toolgate has {MAX_CONNECTIONS} upstream connections open, so try again");
-                Failure::new(Fault::Unavailable, message)
-            })?;
-            let (target, secure) = (super::target_of(&uri)?, uri.scheme() == Some(&Scheme::HTTPS));
-            let (stream, connected) = this.dialer.within_deadline(&target, this.connect(&target, secure)).await?;
-            Ok(Upstream { io: TokioIo::new(stream), connected, _slot: slot })
-        })
+        let (this, dialled) = (self.clone(), DIALLED.try_with(Cell::take).ok().flatten());
+        Box::pin(async move { if let Some(upstream) = dialled { Ok(upstream) } else { this.open(&uri).await } })
     }
 }
 
@@ -105,10 +130,15 @@ pub struct Upstream {
     _slot: SemaphorePermit<'static>,
 }
 
+impl Upstream {
+    pub fn speaks_h2(&self) -> bool {
+        self.connected.is_negotiated_h2()
+    }
+}
+
 impl Connection for Upstream {
     fn connected(&self) -> Connected {
-        let connected = Connected::new().proxy(self.connected.is_proxied());
-        if self.connected.is_negotiated_h2() { connected.negotiated_h2() } else { connected }
+        Connected::new().proxy(self.connected.is_proxied())
     }
 }
 

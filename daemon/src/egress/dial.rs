@@ -27,7 +27,7 @@ pub struct Dialer {
     pub rules: AddressRules,
     proxy: Option<UpstreamProxy>,
     no_proxy: Vec<HostPattern>,
-    deadline: Duration,
+    pub deadline: Duration,
 }
 
 impl Dialer {
@@ -109,7 +109,11 @@ async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
 }
 
 async fn connect_through(tcp: TcpStream, proxy: &UpstreamProxy, target: &HostPort) -> anyhow::Result<Stream> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(tcp)).await?;
+    let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
+        .allow_spaces_after_header_name_in_responses(true)
+        .allow_obsolete_multiline_headers_in_responses(true)
+        .handshake(TokioIo::new(tcp))
+        .await?;
     tokio::spawn(connection.with_upgrades());
     let mut request = Request::connect(target.to_string()).header(header::HOST, target.to_string());
     if let Some(login) = &proxy.authorization {

@@ -1,11 +1,53 @@
-//! The one body type that the daemon sends, in either direction.
+//! The one body type that the daemon sends, in either direction, and the one that upstreams answer with.
 
 use crate::error::Failure;
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
+use http_body::{Frame, SizeHint};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use hyper::body::Incoming;
+use std::task::{Context, Poll};
+use std::{pin::Pin, sync::Arc};
 
 pub type Body = UnsyncBoxBody<Bytes, Failure>;
+
+/// Counts against an h2 connection's stream limit for as long as it is held.
+pub type Room = Arc<dyn Send + Sync>;
+
+/// A body as it comes off the network.
+pub struct Received {
+    body: Incoming,
+    _room: Option<Room>,
+}
+
+impl Received {
+    pub fn holding(body: Incoming, room: Room) -> Self {
+        Self { body, _room: Some(room) }
+    }
+}
+
+impl From<Incoming> for Received {
+    fn from(body: Incoming) -> Self {
+        Self { body, _room: None }
+    }
+}
+
+impl http_body::Body for Received {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        Pin::new(&mut self.body).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
 
 pub fn full(content: impl Into<Bytes>) -> Body {
     Full::new(content.into()).map_err(|never| match never {}).boxed_unsync()

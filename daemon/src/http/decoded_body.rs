@@ -1,18 +1,17 @@
 //! Reads a body with its content coding undone, in pieces of bounded size.
 
-use super::coding::Decoder;
+use super::{body::Received, coding::Decoder};
 use crate::error::Fault;
 use crate::error::{self, Failure};
 use crate::limits::Reservation;
 use bytes::Bytes;
 use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use std::fmt::Display;
 
 pub struct DecodedBody {
     /// `None` once it has ended.
-    body: Option<Incoming>,
+    body: Option<Received>,
     decoder: Option<Decoder>,
     started: bool,
     /// Whose fault a broken body is.
@@ -20,12 +19,12 @@ pub struct DecodedBody {
 }
 
 impl DecodedBody {
-    pub fn new(headers: &HeaderMap, body: Incoming, blame: Fault) -> Result<Self, Failure> {
+    pub fn new(headers: &HeaderMap, body: impl Into<Received>, blame: Fault) -> Result<Self, Failure> {
         let decoder = Decoder::for_headers(headers).map_err(|error| broken(blame, error))?;
-        Ok(Self { body: Some(body), decoder, started: false, blame })
+        Ok(Self { body: Some(body.into()), decoder, started: false, blame })
     }
 
-    pub fn of(response: Response<Incoming>) -> Result<Self, Failure> {
+    pub fn of(response: Response<Received>) -> Result<Self, Failure> {
         let (head, body) = response.into_parts();
         Self::new(&head.headers, body, Fault::Upstream)
     }

@@ -8,6 +8,7 @@ pub mod decoded_body;
 pub mod errors;
 pub mod headers;
 pub mod keep_alive;
+pub mod request_line;
 pub mod server;
 mod stall;
 pub mod timed_body;

@@ -1,6 +1,6 @@
 //! Serves HTTP on one connection, within the configured limits, until it ends or a stop has drained it.
 
-use super::{MAX_HEADERS, stall};
+use super::{MAX_HEADERS, request_line::Mended, stall};
 use crate::config::{self, Config};
 use futures_util::TryFutureExt;
 use http::{Request, Response};
@@ -86,6 +86,11 @@ where
             () = never_used => Ok(()),
         }
     } else {
+        let (io, body_length) = Mended::new(io);
+        let handle = move |request| {
+            body_length.report(&request);
+            handle(request)
+        };
         let connection = Box::pin(
             http1::Builder::new()
                 .timer(TokioTimer::new())

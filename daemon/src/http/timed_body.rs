@@ -1,5 +1,6 @@
 //! Bodies that come off the network: each may be silent only for so long, and may last for ever.
 
+use super::body::Received;
 use crate::error::Fault;
 use crate::error::{self, Failure};
 use crate::limits::IdleTimer;
@@ -20,7 +21,7 @@ impl IdleTimer {
     /// `Err(None)` when the body was silent for too long.
     fn poll_body(
         &mut self,
-        body: &mut Incoming,
+        body: &mut (impl Body<Data = Bytes, Error = hyper::Error> + Unpin),
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Option<String>>>> {
         let Poll::Ready(frame) = Pin::new(body).poll_frame(cx) else {
@@ -37,12 +38,12 @@ impl IdleTimer {
 }
 
 pub struct FromUpstream {
-    body: Incoming,
+    body: Received,
     silence: IdleTimer,
 }
 
 impl FromUpstream {
-    pub fn new(body: Incoming, idle: Duration) -> Self {
+    pub fn new(body: Received, idle: Duration) -> Self {
         Self { body, silence: IdleTimer::new(idle) }
     }
 }

@@ -2,6 +2,7 @@
 
 mod accept;
 mod listeners;
+mod notify;
 
 use crate::config::{self, Config, LiveConfig};
 use crate::control::{self, Addresses, Control};
@@ -15,6 +16,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use listeners::Listeners;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use notify::notify;
 use sd_notify::NotifyState;
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
@@ -192,12 +194,6 @@ async fn feed_watchdog() {
     loop {
         notify(&[NotifyState::Watchdog]);
         tokio::time::sleep(period / 3).await;
-    }
-}
-
-fn notify(states: &[NotifyState<'_>]) {
-    if let Err(error) = sd_notify::notify(states) {
-        log::warn!("cannot notify systemd: {error}");
     }
 }
 

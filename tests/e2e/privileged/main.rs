@@ -35,11 +35,14 @@ fn main() -> ExitCode {
     // Root in a container often may not.
     let may_mount = Command::new("unshare").args(["--mount", "true"]).output().is_ok_and(|run| run.status.success());
     let mount = Need { name: "needs root and mounts", is_met: root.is_met && may_mount };
+    let has_bubblewrap = Command::new("bwrap").arg("--version").output().is_ok();
+    let sandbox = Need { name: "needs root and bubblewrap", is_met: mount.is_met && has_bubblewrap };
     let trials = trials![
         root: users::a_uid_names_its_agent_and_takes_no_other_agents_token,
         root: users::another_user_is_known_by_its_own_uid,
         root: users::run_does_not_warn_of_a_user_who_cannot_administer,
         root: users::the_daemons_own_unprivileged_user_is_confined_too,
+        sandbox: users::an_agents_own_sandbox_runs_as_a_user_and_root_is_told_so,
         mount: mounts::the_socket_admits_by_user_and_group,
         mount: mounts::a_full_disk_refuses_a_change_and_keeps_the_old_rules,
     ];

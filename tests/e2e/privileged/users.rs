@@ -56,3 +56,14 @@ pub async fn the_daemons_own_unprivileged_user_is_confined_too() {
     let arguments = ["run", "--agent", "coder", "--confine", "--", "sh", "-c", LOOK_AROUND];
     assert_confined(&gate, ctl_under(&gate, &as_user, &arguments)).await;
 }
+
+/// The kernel lets uid 0 be mapped into a user namespace only with CAP_SETFCAP, which a confined command lacks.
+pub async fn an_agents_own_sandbox_runs_as_a_user_and_root_is_told_so() {
+    const SANDBOX: &str =
+        "bwrap --unshare-user --unshare-pid --unshare-net --ro-bind / / --proc /proc --dev /dev id -u";
+    let gate = Toolgate::start().await;
+    let as_root = Output::of(run_script(&gate, &["--confine"], SANDBOX)).await;
+    assert!(as_root.stderr.contains("(bubblewrap, in Codex) cannot start in it. Add --user"), "{as_root:?}");
+    let as_user = Output::of(run_script(&gate, &["--confine", "--user", "54323"], SANDBOX)).await;
+    assert_eq!(as_user.ok(), "54323\n");
+}

@@ -6,9 +6,11 @@ mod hosts;
 mod identity;
 mod limits;
 mod mcp;
+mod multiplex;
 mod relay;
 mod service;
 mod streams;
+mod tolerance;
 mod trail;
 mod websocket;
 

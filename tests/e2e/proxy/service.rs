@@ -60,3 +60,21 @@ async fn a_reload_applies_at_once_and_a_bad_one_keeps_the_old_config() {
     feed.send("data: still here\n\n").await;
     stream.wait_for("still here").await;
 }
+
+#[tokio::test]
+async fn the_service_manager_is_told_on_a_path_or_an_abstract_name() {
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixDatagram};
+    for mark in ["", "@"] {
+        let mut gate = Toolgate::prepare("");
+        let name = gate.dir().join("notify").display().to_string();
+        let address =
+            if mark == "@" { SocketAddr::from_abstract_name(&name) } else { SocketAddr::from_pathname(&name) };
+        let manager = UnixDatagram::bind_addr(&address.unwrap()).unwrap();
+        manager.set_read_timeout(Some(PATIENCE)).unwrap();
+        gate.launch_under(&["env", &format!("NOTIFY_SOCKET={mark}{name}")]).await;
+        let mut message = [0; 64];
+        let length = manager.recv(&mut message).unwrap();
+        assert_eq!(&message[..length], b"READY=1\n");
+    }
+}

@@ -78,3 +78,29 @@ async fn a_grpc_send_is_judged_by_its_path_and_the_guard_does_not_read_it() {
     assert_eq!(status_of("/lf.a2a.v1.A2AService/GetTask").await, "0");
     assert_eq!(peer.seen().len(), 2);
 }
+
+#[tokio::test]
+async fn an_error_about_one_send_does_not_open_the_breaker_and_a_wrong_url_does() {
+    let info = json!({"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "TASK_NOT_FOUND"});
+    let status = json!({"error": {"code": 404, "status": "NOT_FOUND", "message": "No such task", "details": [info]}});
+    let rpc = json!({"jsonrpc": "2.0", "id": 1, "error": {"code": -32001, "message": "No such task"}});
+    let gate = dialling("").await;
+    let peer = Origin::start(Transport::Tls, move |seen| match seen.path.as_str() {
+        "/status/message:send" => answer(404, &[], status.to_string()),
+        "/bare/message:send" => answer(409, &[], r#"{"message": "No such task"}"#),
+        "/rpc" => answer(404, &[], rpc.to_string()),
+        "/large" => answer(413, &[], ""),
+        _ => answer(404, &[], r#"{"detail": "Not Found"}"#),
+    });
+    let peer = peer.await;
+    let cases = ["status", "bare", "rpc"].map(|name| (name, "No such task"));
+    for (name, text) in cases.into_iter().chain([("large", "413"), ("wrong", "takes no A2A")]) {
+        register(&gate, "peer", name, &peer.url(&format!("/{name}"))).await;
+        let (client, request) = (gate.client(), json!({"agent": name, "params": message("hello")}).to_string());
+        for _ in 0..5 {
+            assert_error(&client.post("/api/a2a/send", request.clone()).await, 502, "upstream", text);
+        }
+        let (status, text) = if name == "wrong" { (503, "circuit breaker") } else { (502, text) };
+        client.post("/api/a2a/send", request).await.expect(status, text);
+    }
+}

@@ -3,11 +3,11 @@
 use super::{catalog::Tool, embedded_calls::Hop, fetchable, guard_again};
 use crate::agent_api::Context;
 use crate::agent_api::outbound::{self, MAX_REDIRECTS, Outbound};
+use crate::http::body::Received;
 use crate::{error::Failure, http::decoded_body::DecodedBody};
 use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, header};
-use hyper::body::Incoming;
 use mime::Mime;
 use serde_json::{Map, Value, json};
 use toolgate_wire::json::parse_unique;
@@ -18,7 +18,7 @@ const MAX_TEXT: usize = 2 << 20;
 /// The last answer in a chain of redirects.
 struct Arrival {
     url: Url,
-    response: Response<Incoming>,
+    response: Response<Received>,
     hop: Hop,
 }
 
@@ -130,7 +130,7 @@ fn decode(bytes: &[u8], content_type: &str, cut: bool) -> (String, bool) {
     (text[..text.floor_char_boundary(MAX_TEXT)].into(), cut || text.len() > MAX_TEXT)
 }
 
-fn content_type(response: &Response<Incoming>) -> String {
+fn content_type(response: &Response<Received>) -> String {
     let value = response.headers().get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
     String::from_utf8_lossy(value).into_owned()
 }

@@ -1,12 +1,12 @@
 //! JSON-RPC over HTTP to one registered endpoint. An answer is a JSON document or an event in a stream.
 
-use super::Remote;
+use super::{Remote, reply::Reply};
 use crate::agent_api::outbound::{self, MAX_REDIRECTS, Outbound};
 use crate::error::Fault;
+use crate::http::body::Received;
 use crate::{config, error::Failure, http::decoded_body::DecodedBody, limits};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
-use hyper::body::Incoming;
+use http::{HeaderMap, HeaderValue, Method, Response, header};
 use serde_json::{Value, json};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -17,39 +17,8 @@ const METHOD_NOT_FOUND: i64 = -32601;
 /// Before resuming a stream whose server named no delay of its own.
 const RESUME_AFTER: Duration = Duration::from_millis(500);
 const SHORTEST_DELAY: Duration = Duration::from_millis(50);
-
-/// What a working endpoint can say to a request.
-pub enum Reply {
-    Result(Value),
-    Error {
-        code: i64,
-        message: String,
-    },
-    /// A 4xx status and no JSON-RPC error: the request did not run.
-    Rejected(StatusCode),
-}
-
-impl Reply {
-    pub fn into_result(self, remote: &Remote) -> Result<Value, Failure> {
-        let answer = match self {
-            Self::Result(result) => return Ok(result),
-            Self::Error { code, .. } => format!("error {code}"),
-            Self::Rejected(status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) => {
-                format!("{status}; an admin should check its credential")
-            }
-            Self::Rejected(status) => status.to_string(),
-        };
-        Err(Failure::upstream(format!("'{}' answered {answer}", remote.name())))
-    }
-
-    fn of(mut message: Value) -> Option<Self> {
-        if let Some(error) = message.get("error").filter(|error| error.is_object()) {
-            let message = error["message"].as_str().unwrap_or_default().into();
-            return Some(Self::Error { code: error["code"].as_i64().unwrap_or_default(), message });
-        }
-        message.get_mut("result").map(|result| Self::Result(result.take()))
-    }
-}
+/// In a row, as in the official SDKs.
+const MAX_FAILED_RESUMES: usize = 2;
 
 pub struct Link<'a, 'b> {
     pub out: &'a mut Outbound<'b>,
@@ -62,6 +31,8 @@ pub struct Link<'a, 'b> {
     pub last: Response<()>,
     /// In legacy SSE, the stream on which every answer comes.
     legacy: Option<Events>,
+    /// The request whose server is told if nobody waits for the answer any more.
+    cancellable: Option<u64>,
 }
 
 impl<'a, 'b> Link<'a, 'b> {
@@ -73,13 +44,23 @@ impl<'a, 'b> Link<'a, 'b> {
             headers: HeaderMap::new(),
             last: Response::default(),
             legacy: None,
+            cancellable: None,
         }
     }
 
     pub async fn request(&mut self, method: &str, params: &Value) -> Result<Reply, Failure> {
-        // Calls share a session, in which no id may be used twice.
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let id = NEXT_ID.fetch_add(1, Relaxed);
+        self.exchange(next_id(), method, params).await
+    }
+
+    /// In a session, a server does not take a closed connection for a cancellation.
+    pub async fn request_in_session(&mut self, method: &str, params: &Value) -> Result<Reply, Failure> {
+        let id = *self.cancellable.insert(next_id());
+        let reply = self.exchange(id, method, params).await;
+        self.cancellable = None;
+        reply
+    }
+
+    async fn exchange(&mut self, id: u64, method: &str, params: &Value) -> Result<Reply, Failure> {
         let response = self.post(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})).await?;
         let status = response.status();
         (*self.last.status_mut(), *self.last.headers_mut()) = (status, response.headers().clone());
@@ -92,7 +73,7 @@ impl<'a, 'b> Link<'a, 'b> {
                     Some(reply @ Reply::Error { .. }) => Ok(reply),
                     Some(reply) if status.is_success() => Ok(reply),
                     _ if status.is_success() => Err(self.broken("answered with something other than JSON-RPC")),
-                    _ => Ok(Reply::Rejected(status)),
+                    _ => Ok(Reply::rejected(&self.last)),
                 };
             }
         };
@@ -100,12 +81,12 @@ impl<'a, 'b> Link<'a, 'b> {
     }
 
     /// Fails unless the endpoint takes the request, or rejects it with a 4xx status.
-    pub async fn post(&mut self, message: &Value) -> Result<Response<Incoming>, Failure> {
+    pub async fn post(&mut self, message: &Value) -> Result<Response<Received>, Failure> {
         self.send(Method::POST, HeaderMap::new(), Some(message.to_string().into())).await
     }
 
     /// `None` if the body is no JSON.
-    pub async fn document(&mut self, response: Response<Incoming>) -> Result<Option<Value>, Failure> {
+    pub async fn document(&mut self, response: Response<Received>) -> Result<Option<Value>, Failure> {
         let bytes = DecodedBody::of(response)?.up_to(self.limit(), &mut self.out.held).await?;
         if bytes.len() > self.limit() {
             return Err(too_large());
@@ -132,9 +113,13 @@ impl<'a, 'b> Link<'a, 'b> {
 
     async fn await_reply(&mut self, mut events: Events, id: u64) -> Result<Reply, Failure> {
         loop {
-            let Some((_, data)) = events.next(self.out).await? else {
-                events = self.resume(events).await?;
-                continue;
+            let data = match events.next(self.out).await {
+                Ok(Some((_, data))) => data,
+                Err(failure) if failure.limit().is_some() || !events.can_resume() => return Err(failure),
+                Ok(None) | Err(_) => {
+                    events = self.resume(events).await?;
+                    continue;
+                }
             };
             let messages = match parse(&data) {
                 Some(Value::Array(batch)) => batch,
@@ -156,14 +141,18 @@ impl<'a, 'b> Link<'a, 'b> {
         }
     }
 
-    /// A server may close a stream early and have the client ask for the rest.
+    /// A server may close a stream early, or the network cut it. The client then asks for the rest.
     async fn resume(&mut self, ended: Events) -> Result<Events, Failure> {
-        if let Some(last_id) = ended.last_id.clone().filter(|_| !ended.legacy) {
+        let last_id = ended.last_id.clone().filter(|_| ended.can_resume());
+        for last_id in std::iter::repeat_n(last_id, MAX_FAILED_RESUMES).flatten() {
             tokio::time::sleep(ended.retry.max(SHORTEST_DELAY)).await;
             let headers = HeaderMap::from_iter([(http::HeaderName::from_static("last-event-id"), last_id)]);
-            let response = self.send(Method::GET, headers, None).await?;
-            if response.status().is_success() && is_event_stream(&response) {
-                return Ok(Events { last_id: ended.last_id, retry: ended.retry, ..self.events(response)? });
+            match self.send(Method::GET, headers, None).await {
+                Ok(response) if response.status().is_success() && is_event_stream(&response) => {
+                    return Ok(Events { last_id: ended.last_id, retry: ended.retry, ..self.events(response)? });
+                }
+                Err(refused @ Failure::Refused(_)) => return Err(refused),
+                _ => {}
             }
         }
         Err(self.broken("closed its stream without an answer"))
@@ -174,11 +163,8 @@ impl<'a, 'b> Link<'a, 'b> {
         method: Method,
         mut headers: HeaderMap,
         json: Option<Bytes>,
-    ) -> Result<Response<Incoming>, Failure> {
-        let accept = if json.is_some() { "application/json, text/event-stream" } else { "text/event-stream" };
-        headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
-        headers.extend(self.headers.clone());
-        headers.extend(self.remote.credential.clone());
+    ) -> Result<Response<Received>, Failure> {
+        self.add_own(&mut headers, json.is_some());
         for _ in 0..=MAX_REDIRECTS {
             let hop = self.out.permit_for(method.clone(), &self.url)?;
             let response = self.out.send(&hop, headers.clone(), json.clone()).await?;
@@ -192,13 +178,20 @@ impl<'a, 'b> Link<'a, 'b> {
         Err(self.broken("redirects too many times"))
     }
 
+    fn add_own(&self, headers: &mut HeaderMap, posts: bool) {
+        let accept = if posts { "application/json, text/event-stream" } else { "text/event-stream" };
+        headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
+        headers.extend(self.headers.clone());
+        headers.extend(self.remote.credential.clone());
+    }
+
     /// The credential and the verdict are for the registered host alone.
     fn within_origin(&self, url: Result<Url, url::ParseError>) -> Result<Url, Failure> {
         let url = url.ok().filter(|url| url.origin() == self.remote.url.origin() && url.username().is_empty());
         url.ok_or_else(|| self.broken("points to another host, which is not followed; an admin should check its URL"))
     }
 
-    fn events(&self, response: Response<Incoming>) -> Result<Events, Failure> {
+    fn events(&self, response: Response<Received>) -> Result<Events, Failure> {
         let (pieces, framer) = (DecodedBody::of(response)?, sse::Framer::new(self.limit()));
         Ok(Events { pieces, framer, legacy: false, last_id: None, retry: RESUME_AFTER })
     }
@@ -212,6 +205,25 @@ impl<'a, 'b> Link<'a, 'b> {
     }
 }
 
+impl Drop for Link<'_, '_> {
+    /// The caller has left, or its time is up.
+    fn drop(&mut self) {
+        let Some(id) = self.cancellable else { return };
+        let Ok(hop) = self.out.permit_for(Method::POST, &self.url) else { return };
+        let params = json!({"requestId": id, "reason": "The caller no longer waits for the answer."});
+        let message = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params});
+        let mut headers = HeaderMap::new();
+        self.add_own(&mut headers, true);
+        self.out.send_and_leave(hop, headers, message.to_string().into());
+    }
+}
+
+/// Calls share a session, in which no id may be used twice.
+fn next_id() -> u64 {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+    NEXT_ID.fetch_add(1, Relaxed)
+}
+
 struct Events {
     pieces: DecodedBody,
     framer: sse::Framer,
@@ -221,10 +233,15 @@ struct Events {
 }
 
 impl Events {
+    fn can_resume(&self) -> bool {
+        self.last_id.is_some() && !self.legacy
+    }
+
     /// The next event's name and data.
     async fn next(&mut self, out: &mut Outbound<'_>) -> Result<Option<(Vec<u8>, Vec<u8>)>, Failure> {
-        let mut read = |event: sse::Event| {
-            if let Some(id) = event.field("id") {
+        let mut read = |event: sse::Event, is_whole: bool| {
+            // Resuming after an event that was cut short would lose it.
+            if let Some(id) = event.field("id").filter(|id| is_whole && !id.is_empty()) {
                 self.last_id = HeaderValue::from_bytes(id).ok();
             }
             if let Some(millis) =
@@ -236,16 +253,18 @@ impl Events {
         };
         loop {
             if let Some(event) = self.framer.next_event().map_err(|_| too_large())? {
-                return Ok(Some(read(event)));
+                return Ok(Some(read(event, true)));
             }
-            let Some(piece) = self.pieces.next().await? else { return Ok(self.framer.finish().map(read)) };
+            let Some(piece) = self.pieces.next().await? else {
+                return Ok(self.framer.finish().map(|event| read(event, false)));
+            };
             out.held.resize(self.framer.held() + piece.len())?;
             self.framer.push(&piece);
         }
     }
 }
 
-fn is_event_stream(response: &Response<Incoming>) -> bool {
+fn is_event_stream(response: &Response<Received>) -> bool {
     crate::http::headers::is_event_stream(response.headers(), header::CONTENT_TYPE)
 }
 

@@ -5,6 +5,7 @@
 mod breaker;
 mod link;
 mod peer;
+mod reply;
 mod session;
 
 pub use breaker::Breakers;
@@ -13,11 +14,12 @@ use super::{Context, outbound::Outbound};
 use crate::error::{Failure, Fault};
 use crate::gate::{Destination, HttpTarget, Tool};
 use crate::state::Registered;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
-use link::{Link, Reply};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use link::Link;
+use reply::Reply;
 use serde_json::Value;
 use std::time::Instant;
-use toolgate_api::{Credential, PeerSend};
+use toolgate_api::{Credential, ErrorType, PeerSend};
 use toolgate_wire::mcp::{ListedTool, Observer};
 use url::Url;
 
@@ -114,7 +116,13 @@ impl Remote {
             Work::Call { tool, arguments } => deadline.run(session::call(&mut link, tool, arguments)).await,
             Work::Send { params } => deadline.run(peer::send(&mut link, params)).await,
         };
-        breakers.note(&self.key, reply.as_ref().err().map(|failure| failure.kind()), Instant::now());
+        // The breaker is every agent's, so an answer about this one call, or about its pace, does not count.
+        let failed = match &reply {
+            Ok(reply) => reply.blames_the_entry().then_some(ErrorType::Upstream),
+            Err(_) if link.last.status() == StatusCode::TOO_MANY_REQUESTS => None,
+            Err(failure) => Some(failure.kind()),
+        };
+        breakers.note(&self.key, failed, Instant::now());
         reply
     }
 

@@ -1,14 +1,13 @@
 //! The MCP client's side of the handshake, in whichever revision a server speaks.
 
-use super::link::{Link, Reply};
-use super::{Remote, breaker};
+use super::{Remote, breaker, link::Link, reply::Reply};
 use crate::{agent_api::Context, error::Failure, http::MAX_HEADERS};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
-use std::{convert::Infallible, sync::Arc};
+use std::{collections::HashSet, convert::Infallible, sync::Arc};
 use toolgate_wire::mcp::{encode_header, param_text};
 
 /// The last revision with a handshake, and the first without.
@@ -23,6 +22,10 @@ const HEADER_MISMATCH: i64 = -32020;
 const MAX_SESSIONS: usize = 1024;
 const MAX_PAGES: usize = 100;
 const MAX_TOOLS: usize = 10_000;
+/// How often a call is repeated for a server that is not done, and the pauses before that, as in the official SDKs.
+const MAX_ROUNDS: u32 = 10;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const LIST_EVERY: Duration = Duration::from_secs(60);
 
 /// One for each agent and server, so that what a server keeps for one agent never shows to another.
@@ -61,20 +64,37 @@ pub fn list_is_due(cx: &Context, remote: &Remote) -> bool {
 }
 
 pub async fn call(link: &mut Link<'_, '_>, tool: &str, arguments: Value) -> Result<Reply, Failure> {
-    let params = json!({"name": tool, "arguments": arguments});
+    let (mut params, mut headers) = (json!({"name": tool, "arguments": arguments}), HeaderMap::new());
     let (session, mut reply) = first_request(link, "tools/call", &params).await?;
     if session == Session::Stateless && matches!(reply, Reply::Error { code: HEADER_MISMATCH, .. }) {
         // Only the tool's schema says which arguments its server wants as headers too.
-        let (tools, mut headers) = (list(link).await?, HeaderMap::new());
-        if let Some(listed) = tools.iter().find(|listed| listed["name"] == tool) {
+        if let Some(listed) = list(link).await?.iter().find(|listed| listed["name"] == tool) {
             repeat_params(&listed["inputSchema"], &params["arguments"], &mut headers);
         }
-        reply = stateless(link, "tools/call", &params, headers).await?;
+        reply = stateless(link, "tools/call", &params, headers.clone()).await?;
     }
-    match reply {
-        Reply::Rejected(_) => reply.into_result(link.remote).map(Reply::Result),
-        reply => Ok(reply),
+    let mut rounds = 0;
+    while let Reply::Result(result) = &mut reply
+        && result["resultType"] == "input_required"
+    {
+        let asks = result["inputRequests"].as_object().is_some_and(|requests| !requests.is_empty());
+        if asks || !result["requestState"].is_string() {
+            let what = "needs input (elicitation, sampling or roots), which the agent API cannot give; \
+                        call it through the proxy, with an MCP client that can";
+            return Ok(Reply::Unfinished(what.into()));
+        }
+        if rounds == MAX_ROUNDS {
+            return Ok(Reply::Unfinished(format!("had not finished the call after {MAX_ROUNDS} more rounds")));
+        }
+        params["requestState"] = result["requestState"].take();
+        tokio::time::sleep(LONGEST_PAUSE.min(FIRST_PAUSE * (1 << rounds))).await;
+        rounds += 1;
+        reply = match &session {
+            Session::Stateless => stateless(link, "tools/call", &params, headers.clone()).await?,
+            session => session.request(link, "tools/call", &params).await?,
+        };
     }
+    Ok(reply)
 }
 
 pub async fn list(link: &mut Link<'_, '_>) -> Result<Vec<Value>, Failure> {
@@ -86,14 +106,23 @@ pub async fn list(link: &mut Link<'_, '_>) -> Result<Vec<Value>, Failure> {
 
 async fn pages(link: &mut Link<'_, '_>) -> Result<Vec<Value>, Failure> {
     let (session, mut reply) = first_request(link, "tools/list", &json!({})).await?;
-    let mut tools = Vec::new();
+    let (mut tools, mut seen) = (Vec::new(), HashSet::new());
     for _ in 0..MAX_PAGES {
         let mut page = reply.into_result(link.remote)?;
-        tools.append(page.get_mut("tools").and_then(Value::as_array_mut).unwrap_or(&mut Vec::new()));
-        match page["nextCursor"].as_str() {
-            None | Some("") => return Ok(tools),
-            Some(_) if tools.len() > MAX_TOOLS => break,
-            Some(cursor) => reply = session.request(link, "tools/list", &json!({"cursor": cursor})).await?,
+        let listed = page.get_mut("tools").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+        // An empty cursor is a cursor. A server that means "no more" by it starts again, or calls it invalid.
+        let names: Vec<_> = listed.iter().map(|tool| &tool["name"]).collect();
+        if !seen.insert(json!([page["nextCursor"], names]).to_string()) {
+            return Ok(tools);
+        }
+        tools.extend(listed);
+        let Some(cursor) = page["nextCursor"].as_str() else { return Ok(tools) };
+        if tools.len() > MAX_TOOLS {
+            break;
+        }
+        reply = session.request(link, "tools/list", &json!({"cursor": cursor})).await?;
+        if cursor.is_empty() && matches!(reply, Reply::Error { .. }) {
+            return Ok(tools);
         }
     }
     Err(link.broken(&format!("lists more than {MAX_TOOLS} tools or {MAX_PAGES} pages")))
@@ -106,8 +135,13 @@ async fn first_request(link: &mut Link<'_, '_>, method: &str, params: &Value) ->
     if let Some(session) = &kept {
         let reply = session.request(link, method, params).await?;
         let has_id = matches!(session, Session::Stateful(headers) if headers.contains_key(SESSION_ID));
-        let forgotten = matches!(link.last.status(), StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) && has_id;
-        if !forgotten && !matches!(reply, Reply::Rejected(_)) {
+        // With no id to forget, a bare rejection may mean another revision now. Any other, such as 429, is the answer.
+        let forgotten = match link.last.status().as_u16() {
+            400 | 404 if has_id => true,
+            400 | 404 | 405 | 410 => matches!(reply, Reply::Rejected { .. }),
+            _ => false,
+        };
+        if !forgotten {
             return Ok((session.clone(), reply));
         }
     }
@@ -165,7 +199,7 @@ impl Session {
             Self::Stateful(headers) => link.headers.clone_from(headers),
             Self::LegacySse => {}
         }
-        link.request(method, params).await
+        link.request_in_session(method, params).await
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Connection;
 use super::route::{self, RequestContext};
 use crate::gate::{Destination, Permit, Protocol};
-use crate::http::{body::Body, server, server::ServerOptions};
+use crate::http::{body::Body, request_line::Mended, server, server::ServerOptions};
 use crate::{egress::Stream, error::Failure, identity::Caller, proxy::error_format::ErrorFormat};
 use http::{Request, Response, header::USER_AGENT};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
@@ -94,8 +94,11 @@ async fn read_as_http(
     let proxy = &connection.proxy;
     let deadline = proxy.config.get().timeouts.handshake;
     // Taking the socket back frees the buffers of the connection that carried the CONNECT.
-    let Ok(Ok(parts)) = client.await.map(|client| client.downcast::<TokioIo<TcpStream>>()) else { return Ok(()) };
-    let (tcp, early) = (parts.io.into_inner(), parts.read_buf.to_vec());
+    let Ok(Ok(parts)) = client.await.map(|client| client.downcast::<TokioIo<Mended<TcpStream>>>()) else {
+        return Ok(());
+    };
+    let (tcp, unread) = parts.io.into_inner().into_parts();
+    let early = [&parts.read_buf[..], &unread].concat();
     drop(parts.read_buf);
 
     // Some clients speak plain HTTP inside a CONNECT.

@@ -3,10 +3,10 @@
 use super::model;
 use crate::error::{Failure, Fault};
 use crate::gate::{Permit, Protocol};
-use crate::http::body::Body;
+use crate::http::body::{Body, Received};
 use crate::proxy::{exchange::Exchange, headers};
 use http::{HeaderValue, Request, Response, StatusCode, header, request::Parts};
-use hyper::body::{Body as _, Incoming};
+use hyper::body::Body as _;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{pin::pin, sync::Arc};
 
@@ -25,7 +25,7 @@ impl Outgoing {
     }
 }
 
-pub async fn send(exchange: &Exchange, permit: &Permit, outgoing: Outgoing) -> Result<Response<Incoming>, Failure> {
+pub async fn send(exchange: &Exchange, permit: &Permit, outgoing: Outgoing) -> Result<Response<Received>, Failure> {
     let Outgoing { mut head, body, uploading, .. } = outgoing;
     // Left to itself, hyper sends no body of unknown length with a GET, and no trailers after one of known length.
     let has_trailers = head.headers.contains_key(header::TRAILER);

@@ -9,11 +9,11 @@ pub use relay::relay;
 
 use super::{exchange::Exchange, headers};
 use crate::gate::{Gate, Permit, Protocol};
+use crate::http::body::Received;
 use crate::http::{body::Body, headers::is_event_stream, timed_body::FromUpstream};
 use crate::state::Snapshot;
 use http::{Method, Response, Version, header};
 use http_body::Body as _;
-use hyper::body::Incoming;
 use mcp::McpReply;
 use pump::{Filter, Mode};
 use std::sync::Arc;
@@ -50,7 +50,7 @@ pub async fn deliver(
     exchange: Arc<Exchange>,
     mut permit: Permit,
     mut plan: Plan,
-    answer: Response<Incoming>,
+    answer: Response<Received>,
 ) -> Response<Body> {
     let (mut head, body) = answer.into_parts();
     if permit.note_response(head.status, &head.headers) {

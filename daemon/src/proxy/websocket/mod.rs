@@ -48,7 +48,7 @@ async fn handshake(
     exchange: &Exchange,
     permit: &Permit,
     mut head: Parts,
-) -> Result<(OnUpgrade, Response<hyper::body::Incoming>), Failure> {
+) -> Result<(OnUpgrade, Response<crate::http::body::Received>), Failure> {
     let client = head.extensions.remove::<OnUpgrade>();
     let is_judged = !matches!(permit.protocol(), Protocol::Model(api) if !api.judges_websocket());
     let client = client.filter(|_| is_judged).ok_or_else(|| {

@@ -1,5 +1,7 @@
 //! `approval`.
 
+mod watch;
+
 use crate::{
     client::Context,
     terminal::{
@@ -20,6 +22,8 @@ const PREVIEW_CHARS: usize = 160;
 pub enum Command {
     /// List the calls that wait, oldest first
     List,
+    /// Show each call as it comes, and take y or n. With --json, or with no terminal, only print them
+    Watch,
     /// Show a waiting call with all of its arguments
     Show { id: String },
     /// Let a call go on. The guard still checks it
@@ -58,6 +62,7 @@ impl Command {
                     cells![call.id, call.agent, call.tool, call.rule, time_left(call), part, arguments]
                 },
             ),
+            Self::Watch => watch::run(cx).await,
             Self::Show { id } => {
                 let calls: Vec<Approval> = cx.client.get(&queue).await?;
                 let call = calls.iter().find(|call| call.id == id);
