@@ -100,7 +100,23 @@ section!(
 section!(Model {
     /// Whether a removed call leaves a text that says why.
     notice: bool = true,
+    on_refusal: OnRefusal = OnRefusal::Auto,
+    /// The most further requests for one answer.
+    max_rounds: usize = 3,
 });
+
+/// What becomes of an answer whose calls were all refused.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnRefusal {
+    /// The model is told, and asked again.
+    Continue,
+    Stop,
+    /// Continues where the rule has a condition, so that rules which never did spend no tokens unasked.
+    Auto,
+}
+
+const MOST_ROUNDS: usize = 16;
 
 section!(Approvals {
     #[serde(with = "humantime_serde")]
@@ -221,6 +237,7 @@ impl Config {
             (SMALLEST_HEADER_LIMIT..=LARGEST_HEADER_LIMIT).contains(&limits.header),
             "limits.header: must be from {SMALLEST_HEADER_LIMIT} to {LARGEST_HEADER_LIMIT}"
         );
+        ensure!(self.model.max_rounds <= MOST_ROUNDS, "model.max_rounds: must be from 0 to {MOST_ROUNDS}");
         for (key, path) in [("state_dir", &self.state_dir), ("control.socket", &self.control.socket)] {
             ensure!(!path.starts_with("~"), "{key}: only a shell knows what ~ means; write the full path");
         }

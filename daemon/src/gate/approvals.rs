@@ -81,6 +81,13 @@ impl Approvals {
         waiting.into_iter().filter(|approval| approval.org == org).map(Arc::unwrap_or_clone).collect()
     }
 
+    /// What this caller's call to a tool waits for, if it has only one such call.
+    pub fn awaited(&self, caller: &Caller, callee: &Callee) -> Option<Arc<Approval>> {
+        let (queue, agent) = (self.queue.lock(), caller.key());
+        let mut own = queue.iter().flatten().filter(|it| it.agent == agent && it.callee.as_ref() == Some(callee));
+        own.next().filter(|_| own.next().is_none()).map(|pending| pending.approval.clone())
+    }
+
     pub fn pending(&self) -> usize {
         self.queue.lock().iter().flatten().count()
     }

@@ -5,6 +5,7 @@
 
 mod agents;
 mod approvals;
+mod carrying_on;
 mod decide;
 mod explain;
 mod judge;

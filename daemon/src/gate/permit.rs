@@ -226,6 +226,12 @@ impl Permit {
         may_repeat
     }
 
+    /// The daemon makes this request for the agent, which never sent it.
+    pub fn note_further_request(&mut self) {
+        let reason = || "Toolgate told the model of refused calls".into();
+        self.record.iter_mut().for_each(|record| _ = record.event.reason.get_or_insert_with(reason));
+    }
+
     pub fn note_answered(&mut self) {
         self.record.iter_mut().for_each(Record::note_answered);
     }

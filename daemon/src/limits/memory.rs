@@ -2,6 +2,7 @@
 
 use crate::error::Fault;
 use crate::{error::Failure, telemetry::metrics::Metrics};
+use bytes::Bytes;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -43,6 +44,18 @@ impl Reservation {
         let _ = self.resize(self.bytes.saturating_sub(bytes)); // Shrinking cannot fail.
     }
 
+    /// For what can be done without. It gets only the first half of the budget, so that it never shuts out a request.
+    pub fn resize_if_spare(&mut self, bytes: usize) -> bool {
+        let MemoryBudget { limit, used, .. } = &*self.budget;
+        let is_spare = |more: usize| used.load(Relaxed).saturating_add(more) <= limit.load(Relaxed) / 2;
+        (bytes <= self.bytes || is_spare(bytes - self.bytes)) && self.resize(bytes).is_ok()
+    }
+
+    /// This share goes back when the bytes are dropped, as when hyper has sent them.
+    pub fn cover(self, content: Vec<u8>) -> Bytes {
+        Bytes::from_owner(Covered { content, _reservation: self })
+    }
+
     pub fn resize(&mut self, bytes: usize) -> Result<(), Failure> {
         let MemoryBudget { limit, used, metrics } = &*self.budget;
         if bytes > self.bytes {
@@ -67,5 +80,16 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.shrink_by(self.bytes);
+    }
+}
+
+struct Covered {
+    content: Vec<u8>,
+    _reservation: Reservation,
+}
+
+impl AsRef<[u8]> for Covered {
+    fn as_ref(&self) -> &[u8] {
+        &self.content
     }
 }

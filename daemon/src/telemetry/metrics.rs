@@ -40,6 +40,9 @@ pub struct Metrics {
     condition_verdicts: Counters<4>,
     monitored: Counters<1>,
     limit_hits: Counters<1>,
+    further_requests: Counters<1>,
+    further_failures: Counters<1>,
+    waiting_notes: Counters<1>,
     call_seconds: Family<[(&'static str, &'static str); 1], Histogram>,
     request_seconds: Histogram,
     log_allowance: Mutex<Allowance>,
@@ -92,6 +95,24 @@ impl Metrics {
             ),
             monitored: Counters::new(into, "toolgate_monitored", "Refusals that monitor mode waived", ["org_id"]),
             limit_hits: Counters::new(into, "toolgate_limit_hits", "Refusals at a limit", ["limit"]),
+            further_requests: Counters::new(
+                into,
+                "toolgate_model_further_requests",
+                "Requests that told a model of refused calls",
+                ["org_id"],
+            ),
+            further_failures: Counters::new(
+                into,
+                "toolgate_model_further_failures",
+                "Further requests that failed or broke off",
+                ["org_id"],
+            ),
+            waiting_notes: Counters::new(
+                into,
+                "toolgate_model_waiting_notes",
+                "Answers that said that a call waits for approval",
+                ["org_id"],
+            ),
             connections,
             buffered_bytes,
             pending_approvals,
@@ -141,6 +162,18 @@ impl Metrics {
 
     pub fn limit_hit(&self, limit: &'static str) {
         self.limit_hits.count([limit.into()]);
+    }
+
+    pub fn count_further_request(&self, org: &str) {
+        self.further_requests.count([label(org)]);
+    }
+
+    pub fn count_further_failure(&self, org: &str) {
+        self.further_failures.count([label(org)]);
+    }
+
+    pub fn count_waiting_note(&self, org: &str) {
+        self.waiting_notes.count([label(org)]);
     }
 
     /// The reason stays out: the guard's may quote the arguments.

@@ -1,5 +1,6 @@
 //! The proxy as agents and servers see it. Unless a test says otherwise, policy denies `wipe` and nothing else.
 
+mod carry_on;
 mod chat;
 mod faults;
 mod hosts;

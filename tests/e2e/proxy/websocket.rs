@@ -7,19 +7,23 @@ use tokio_tungstenite::tungstenite::protocol::{CloseFrame, frame::Frame};
 use tokio_tungstenite::tungstenite::{Message, client::IntoClientRequest};
 use tokio_tungstenite::{WebSocketStream, accept_async, client_async};
 
-type Socket = WebSocketStream<tokio::io::BufReader<Box<dyn toolgate_tests::Socket>>>;
+pub type Socket = WebSocketStream<tokio::io::BufReader<Box<dyn toolgate_tests::Socket>>>;
 
 /// The agent's end and the server's.
 async fn pair(client: &Client) -> (Socket, Socket) {
+    pair_at(client, "/socket").await
+}
+
+pub async fn pair_at(client: &Client, path: &str) -> (Socket, Socket) {
     let origin = RawOrigin::start().await;
-    let mut request = format!("wss://{}/socket", origin.authority()).into_client_request().unwrap();
+    let mut request = format!("wss://{}{path}", origin.authority()).into_client_request().unwrap();
     request.headers_mut().insert("sec-websocket-extensions", "permessage-deflate".parse().unwrap());
     let agent = client_async(request, client.tls(&origin.authority()).await.0);
     let (agent, server) = tokio::join!(agent, async { accept_async(origin.accept_tls().await.0).await });
     (agent.unwrap().0, server.unwrap())
 }
 
-async fn next(socket: &mut Socket) -> Message {
+pub async fn next(socket: &mut Socket) -> Message {
     soon("a message", socket.next()).await.unwrap().unwrap()
 }
 

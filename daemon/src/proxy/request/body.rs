@@ -47,22 +47,11 @@ impl Held {
     /// Its share of the budget goes back when hyper has sent it.
     pub fn into_body(mut self) -> Body {
         let _ = self.reservation.resize(self.raw.len());
-        let content = body::full(Bytes::from_owner(Counted { content: self.raw, _reservation: self.reservation }));
+        let content = body::full(self.reservation.cover(self.raw));
         match self.trailers {
             Some(trailers) => content.with_trailers(std::future::ready(Some(Ok(trailers)))).boxed_unsync(),
             None => content,
         }
-    }
-}
-
-struct Counted {
-    content: Vec<u8>,
-    _reservation: Reservation,
-}
-
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.content
     }
 }
 

@@ -2,10 +2,12 @@
 
 mod body;
 mod calls;
+mod expected;
 pub mod model;
 mod send;
 mod waiting;
 
+pub use expected::Expected;
 pub use send::{Outgoing, send};
 
 use super::{connection::Connection, exchange::Exchange, headers, response, websocket};
@@ -56,9 +58,12 @@ pub async fn run(
 
 /// Sends a request whose calls, if it has any, are on the permit.
 async fn forward(exchange: Arc<Exchange>, permit: Permit, mut outgoing: Outgoing) -> Response<Body> {
-    let plan = response::Plan::of(&exchange, &permit, outgoing.lists_tools);
+    let mut plan = response::Plan::of(&exchange, &permit, outgoing.lists_tools);
     if plan.rewrites() {
         headers::ask_for_identity(&mut outgoing.head);
+    }
+    if let Some(expected) = outgoing.expected.take() {
+        plan.expect(*expected, &outgoing.head);
     }
     match send(&exchange, &permit, outgoing).await {
         Ok(answer) => response::deliver(exchange, permit, plan, answer).await,
@@ -93,8 +98,10 @@ async fn read(
         }
         Intake::Held(held) => held,
     };
+    let mut expected = None;
     if let Protocol::Model(api) = permit.protocol() {
         Box::pin(model::judge_request(exchange, api, &mut head, &mut held)).await?;
+        expected = Expected::of(exchange, api, held.content(), !headers::is_signed(&head)).map(Box::new);
     }
     permit.note_message(held.content());
     Ok(match read_held(&head, &held)? {
@@ -104,7 +111,7 @@ async fn read(
                 permit.await_replies();
             }
             let lists_tools = matches!(reading, Reading::Mcp);
-            Found::NoCall(Outgoing { lists_tools, ..Outgoing::new(head, held.into_body()) })
+            Found::NoCall(Outgoing { lists_tools, expected, ..Outgoing::new(head, held.into_body()) })
         }
     })
 }

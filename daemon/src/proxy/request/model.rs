@@ -4,7 +4,8 @@ use super::body::Held;
 use crate::error::Failure;
 use crate::gate::{Call, Tool};
 use crate::limits;
-use crate::proxy::{exchange::Exchange, headers, response::model::OwedOutputs};
+use crate::proxy::response::{joined::JoinedAnswers, model::OwedOutputs};
+use crate::proxy::{exchange::Exchange, headers};
 use http::{HeaderValue, Response, header, request::Parts};
 use toolgate_wire::model::{Api, request::ModelRequest};
 
@@ -28,6 +29,8 @@ pub async fn judge_declarations(
     content: &[u8],
 ) -> Result<(Option<Vec<u8>>, Option<Failure>), Failure> {
     let Exchange { proxy, caller, .. } = exchange;
+    let restored = JoinedAnswers::of(exchange).restore(api, content);
+    let content = restored.as_deref().unwrap_or(content);
     let request = match limits::scan(content.len(), || ModelRequest::read(api, content)) {
         Ok(request) => request,
         Err(_) if !exchange.could_refuse_model_calls() => return Ok((None, None)),
@@ -44,7 +47,8 @@ pub async fn judge_declarations(
         }
     }
     let owed = request.continuation().map(|id| OwedOutputs::of(exchange).due(id)).unwrap_or_default();
-    Ok((limits::scan(content.len(), || request.rewrite(&keep, &owed)), removed))
+    let rewritten = limits::scan(content.len(), || request.rewrite(&keep, &owed));
+    Ok((rewritten.or(restored), removed))
 }
 
 /// An API is known by its path, and a client that follows a redirect takes what it finds there for the answer.

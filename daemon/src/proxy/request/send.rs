@@ -1,6 +1,6 @@
 //! Hands a judged request to `egress/`, and waits for an answer's head that can be used.
 
-use super::model;
+use super::{Expected, model};
 use crate::error::{Failure, Fault};
 use crate::gate::{Permit, Protocol};
 use crate::http::body::{Body, Received};
@@ -17,11 +17,12 @@ pub struct Outgoing {
     /// Set while an upload keeps moving.
     pub uploading: Option<Arc<AtomicBool>>,
     pub lists_tools: bool,
+    pub expected: Option<Box<Expected>>,
 }
 
 impl Outgoing {
     pub fn new(head: Parts, body: Body) -> Self {
-        Self { head, body, uploading: None, lists_tools: false }
+        Self { head, body, uploading: None, lists_tools: false, expected: None }
     }
 }
 

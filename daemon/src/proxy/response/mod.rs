@@ -1,5 +1,9 @@
 //! A response on its way back: relayed as it is, or pumped through the filters that its request calls for.
 
+mod carry_on;
+pub mod further;
+pub mod joined;
+mod judging;
 mod mcp;
 pub mod model;
 pub mod pump;
@@ -7,12 +11,13 @@ mod relay;
 
 pub use relay::relay;
 
-use super::{exchange::Exchange, headers};
+use super::{exchange::Exchange, headers, request::Expected};
 use crate::gate::{Gate, Permit, Protocol};
 use crate::http::body::Received;
 use crate::http::{body::Body, headers::is_event_stream, timed_body::FromUpstream};
 use crate::state::Snapshot;
-use http::{Method, Response, Version, header};
+use carry_on::CarryOn;
+use http::{Method, Response, Version, header, request::Parts};
 use http_body::Body as _;
 use mcp::McpReply;
 use pump::{Filter, Mode};
@@ -31,6 +36,8 @@ pub struct Plan {
     unheld_under: Option<Arc<Snapshot>>,
     /// `Rewrite` for a tool list, and `Observe` for the outcome of calls.
     mcp: Option<Mode>,
+    /// With the head for further requests.
+    expected: Option<Box<(Expected, Parts)>>,
 }
 
 impl Plan {
@@ -38,7 +45,14 @@ impl Plan {
         let model = if let Protocol::Model(api) = permit.protocol() { Some(api) } else { None };
         let mcp = if lists_tools { Some(Mode::Rewrite) } else { permit.awaits_replies().then_some(Mode::Observe) };
         let rules = model.filter(|_| mcp.is_none()).map(|_| exchange.proxy.gate.rules());
-        Self { model, mcp, unheld_under: rules.filter(|it| !Gate::could_refuse(it, &exchange.caller, Surface::Model)) }
+        let unheld_under = rules.filter(|it| !Gate::could_refuse(it, &exchange.caller, Surface::Model));
+        Self { model, mcp, unheld_under, expected: None }
+    }
+
+    pub fn expect(&mut self, expected: Expected, head: &Parts) {
+        if self.rewrites() && self.mcp.is_none() {
+            self.expected = Some(Box::new((expected, head.clone())));
+        }
     }
 
     pub fn rewrites(&self) -> bool {
@@ -77,7 +91,13 @@ pub async fn deliver(
     let filter: Box<dyn Filter> = match (model, mcp) {
         _ if body.is_end_stream() => return Response::from_parts(head, relay(exchange, permit, body)),
         (None, None) => return Response::from_parts(head, relay(exchange, permit, body)),
-        (Some(model), None) => Box::new(model),
+        (Some(mut model), None) => match plan.expected.filter(|_| head.status.is_success()).map(|boxed| *boxed) {
+            Some((expected, request)) => {
+                model.expect(Some(expected));
+                Box::new(CarryOn::new(model, request))
+            }
+            None => Box::new(model),
+        },
         (None, Some(mcp)) => Box::new(mcp),
         // A model's server may ignore the fields that make its request look like MCP.
         (Some(model), Some(mcp)) => Box::new(mcp.after(model)),

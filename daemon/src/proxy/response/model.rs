@@ -1,15 +1,17 @@
 //! The calls in a model's answer.
 
+use super::joined::JoinedAnswers;
+use super::judging::{Judging, Progress};
 use super::pump::Filter;
 use crate::error::{Failure, Fault};
-use crate::gate::{Call, Tool};
-use crate::{config, proxy::exchange::Exchange, state::Snapshot};
-use futures_util::future::BoxFuture;
+use crate::limits::{self, Reservation};
+use crate::proxy::{exchange::Exchange, request::Expected};
+use crate::{config, state::Snapshot};
 use quick_cache::{Weighter, sync::Cache};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use toolgate_wire::Verdict;
-use toolgate_wire::model::{AnswerFilter, Api, FilterError, ModelCall, Options, Output, Owed, Step};
+use toolgate_wire::model::join::{Joiner, Next};
+use toolgate_wire::model::{Api, FilterError, Options, Output, Owed};
 
 /// For each agent.
 const MAX_OWED_BYTES: u64 = 8 << 20;
@@ -17,65 +19,130 @@ const MAX_OWED_PER_ANSWER: usize = 256;
 
 /// One model answer, or all that come on a WebSocket.
 pub struct Answer {
-    exchange: Arc<Exchange>,
-    pub filter: AnswerFilter,
+    pub exchange: Arc<Exchange>,
+    pub joiner: Joiner,
     /// The rules under which an observed answer was let through unheld.
     observed_under: Option<Arc<Snapshot>>,
-    judging: Option<BoxFuture<'static, Verdict>>,
+    judging: Option<Judging>,
+    /// For what the joiner keeps, once an answer has been expected.
+    kept: Option<Reservation>,
+}
+
+/// Why there is nothing more to work off.
+pub enum Settled {
+    NeedInput,
+    /// This request has to be sent, or else the answer abandoned.
+    Further(Vec<u8>),
+    /// A further round has failed, and its answer has been ended.
+    Abandoned,
+    Done,
 }
 
 impl Answer {
     pub fn new(exchange: Arc<Exchange>, api: Api, observed_under: Option<Arc<Snapshot>>) -> Self {
-        Self { filter: AnswerFilter::for_body(api, options(&exchange)), exchange, observed_under, judging: None }
+        Self { joiner: Joiner::for_body(api, options(&exchange)), exchange, observed_under, judging: None, kept: None }
     }
 
     pub fn for_websocket(exchange: Arc<Exchange>, api: Api) -> Self {
-        let filter = AnswerFilter::for_websocket(api, options(&exchange));
-        Self { filter, exchange, observed_under: None, judging: None }
+        let joiner = Joiner::for_websocket(api, options(&exchange));
+        Self { joiner, exchange, observed_under: None, judging: None, kept: None }
+    }
+
+    /// Announces the answer to a request, or to each message that a WebSocket's client sends.
+    pub fn expect(&mut self, expected: Option<Expected>) {
+        let (plan, reservation) = expected.map(|it| (it.plan, it.reservation)).unzip();
+        self.kept = self.kept.take().or(reservation);
+        self.joiner.expect(plan);
+        // A failure here comes up again at the next poll.
+        self.fit_budget().ok();
     }
 
     /// Works off what was pushed. Pending while a call waits for its verdict.
-    pub fn poll_into(&mut self, cx: &mut Context<'_>, out: &mut impl Output) -> Poll<Result<(), Failure>> {
+    pub fn poll_into(&mut self, cx: &mut Context<'_>, out: &mut impl Output) -> Poll<Result<Settled, Failure>> {
         loop {
-            if let Some(judging) = &mut self.judging {
-                let verdict = ready!(judging.as_mut().poll(cx));
-                self.judging = None;
-                self.filter.resolve(verdict);
-            }
-            let step = self.filter.poll(out);
-            self.filter.take_owed().into_iter().for_each(|owed| OwedOutputs::of(&self.exchange).add(owed));
-            match step.map_err(failure)? {
-                Step::Judge(call) => {
-                    self.judging = Some(Box::pin(judge(self.exchange.clone(), self.observed_under.clone(), call)));
+            self.fit_budget()?;
+            ready!(self.poll_verdict(cx, out))?;
+            let work = if self.joiner.may_go_further() { self.joiner.kept() } else { 0 };
+            let next = limits::scan(work, || self.joiner.poll(out));
+            self.remember();
+            let settled = match next.map_err(failure)? {
+                Next::Judge(call) => {
+                    let tells = self.kept.is_some() && self.exchange.config.model.notice;
+                    self.judging = Some(Judging::start(&self.exchange, self.observed_under.clone(), call, tells));
+                    continue;
                 }
-                Step::NeedInput | Step::Done => return Poll::Ready(Ok(())),
+                Next::NeedInput => Settled::NeedInput,
+                Next::Further(request) => Settled::Further(request),
+                Next::Abandoned => {
+                    self.count_failures(1);
+                    Settled::Abandoned
+                }
+                Next::Done => Settled::Done,
+            };
+            self.fit_budget().ok();
+            return Poll::Ready(Ok(settled));
+        }
+    }
+
+    fn poll_verdict(&mut self, cx: &mut Context<'_>, out: &mut impl Output) -> Poll<Result<(), Failure>> {
+        while let Some(judging) = &mut self.judging {
+            let progress = ready!(judging.poll(&self.exchange, cx));
+            // Either may make the joiner read what it has recorded.
+            match progress {
+                Progress::Waiting(note) => {
+                    if limits::scan(self.joiner.kept(), || self.joiner.say(&note, out)).map_err(failure)? {
+                        self.exchange.proxy.metrics.count_waiting_note(&self.exchange.caller.agent.org);
+                    }
+                }
+                Progress::Judged { verdict, carries_on } => {
+                    let work = if carries_on { self.joiner.kept() } else { 0 };
+                    limits::scan(work, || self.joiner.resolve(verdict, carries_on));
+                    self.judging = None;
+                }
             }
         }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Ends an answer whose further request has failed. False if only an error is left for the client.
+    pub fn abandon(&mut self, out: &mut impl Output) -> bool {
+        let ended = self.joiner.abandon(out);
+        self.remember();
+        self.count_failures(1);
+        ended
+    }
+
+    /// The same for each answer on a WebSocket that is waiting for a further round.
+    pub fn abandon_all(&mut self, out: &mut impl Output) {
+        let ended = self.joiner.abandon_all(out);
+        self.remember();
+        self.count_failures(ended);
+    }
+
+    fn count_failures(&self, count: usize) {
+        (0..count).for_each(|_| self.exchange.proxy.metrics.count_further_failure(&self.exchange.caller.agent.org));
+    }
+
+    /// Keeps what the agent's next request may need, before the client can make it.
+    fn remember(&mut self) {
+        self.joiner.take_owed().into_iter().for_each(|owed| OwedOutputs::of(&self.exchange).add(owed));
+        self.joiner.take_joined().into_iter().for_each(|joined| JoinedAnswers::of(&self.exchange).add(joined));
+    }
+
+    /// When memory is short, an answer gives up carrying on before anything fails.
+    fn fit_budget(&mut self) -> Result<(), Failure> {
+        let Some(kept) = &mut self.kept else { return Ok(()) };
+        if kept.resize_if_spare(self.joiner.kept()) {
+            return Ok(());
+        }
+        self.joiner.shed();
+        kept.resize(self.joiner.kept())
     }
 }
 
 fn options(exchange: &Exchange) -> Options {
     let config = &exchange.config;
     Options { notice: config.model.notice, max_held: config::bytes(config.limits.held_call) }
-}
-
-/// The agent runs a model's call, out of our sight. Handing it over is all that there is to complete.
-async fn judge(exchange: Arc<Exchange>, under: Option<Arc<Snapshot>>, call: ModelCall) -> Verdict {
-    let ModelCall { name, namespace, arguments, .. } = call;
-    let callee = toolgate_policy::model_call(name, namespace, &arguments);
-    let (call, gate) = (Call::new(Tool::Named(callee), arguments), &exchange.proxy.gate);
-    if let Some(rules) = under {
-        gate.observe(rules, &exchange.caller, exchange.with_model(), call).await;
-        return Verdict::Allow;
-    }
-    match gate.judge(&exchange.caller, exchange.with_model(), vec![call]).await {
-        Ok(mut permit) => {
-            let verdict = permit.take_edits().pop().unwrap_or(Verdict::Allow);
-            permit.complete();
-            verdict
-        }
-        Err(refused) => Verdict::Refuse(refused.failure.to_wire()),
-    }
 }
 
 fn failure(error: FilterError) -> Failure {
@@ -88,32 +155,32 @@ fn failure(error: FilterError) -> Failure {
 
 impl Filter for Answer {
     fn push(&mut self, decoded: &[u8], _: &mut Vec<u8>) -> Result<(), Failure> {
-        self.filter.push(decoded);
+        self.joiner.push(decoded);
         Ok(())
     }
 
     fn end(&mut self, _: &mut Vec<u8>) {
-        self.filter.end();
+        self.joiner.end();
     }
 
     fn poll_settle(&mut self, cx: &mut Context<'_>, out: &mut Vec<u8>) -> Poll<Result<(), Failure>> {
-        self.poll_into(cx, out)
+        self.poll_into(cx, out).map_ok(drop)
     }
 
     fn keep_alive(&mut self, out: &mut Vec<u8>) {
-        self.filter.keep_alive(out);
+        self.joiner.keep_alive(out);
     }
 
     fn fail(&mut self, why: &Failure, out: &mut Vec<u8>) {
-        self.filter.fail(why.message(), out);
+        self.joiner.fail(why.message(), out);
     }
 
     fn held(&self) -> usize {
-        self.filter.held().max(usize::from(self.judging.is_some()))
+        self.joiner.held().max(usize::from(self.judging.is_some()))
     }
 
     fn memory(&self) -> usize {
-        self.filter.memory()
+        self.joiner.memory()
     }
 }
 

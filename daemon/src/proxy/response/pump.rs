@@ -13,7 +13,7 @@ use std::task::{Context, Poll, ready};
 use std::{future::poll_fn, mem, pin::Pin, sync::Arc};
 
 /// How much is gathered for one write, or worked on before other tasks get their turn.
-const BATCH: usize = 64 << 10;
+pub const BATCH: usize = 64 << 10;
 
 /// What differs between MCP replies and model answers. `out` is what the client may have.
 pub trait Filter: Send {
@@ -24,6 +24,10 @@ pub trait Filter: Send {
     fn keep_alive(&mut self, _out: &mut Vec<u8>) {}
     /// Tells the client why the stream ends, if its protocol has a way.
     fn fail(&mut self, _why: &Failure, _out: &mut Vec<u8>) {}
+    /// Whether the answer is whole, whatever else the upstream has.
+    fn is_done(&self) -> bool {
+        false
+    }
     fn held(&self) -> usize;
     /// What the held bytes count for in the memory budget.
     fn memory(&self) -> usize {
@@ -77,7 +81,7 @@ pub async fn filter(
     }
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> Failure {
+pub fn unreadable(cause: impl std::fmt::Display) -> Failure {
     Failure::upstream(format!("The answer cannot be checked for tool calls: {cause}"))
 }
 
@@ -202,7 +206,7 @@ impl Pump {
                 Ok(())
             })?;
             ready!(settled);
-            if self.input == Input::Spent {
+            if self.input == Input::Spent || self.filter.is_done() {
                 return Poll::Ready(Ok(Step::Done));
             }
             // An observed body of known length looks whole with its last byte, and its records must come before that.

@@ -5,15 +5,17 @@ use crate::config;
 use crate::error::{Failure, Fault};
 use crate::gate::{Call, Permit, Protocol, Replies};
 use crate::limits::{self, IdleTimer, Reservation};
-use crate::proxy::response::{model, pump::Filter};
-use crate::proxy::{exchange::Exchange, request::model::judge_declarations};
+use crate::proxy::exchange::Exchange;
+use crate::proxy::request::{Expected, model::judge_declarations};
+use crate::proxy::response::model::{Answer, Settled};
+use crate::proxy::response::{further, pump::Filter};
 use bytes::Bytes;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{future::poll_fn, sync::Arc, time::Duration};
+use std::{future::poll_fn, sync::Arc, task::Poll, time::Duration};
 use tokio::io::{Join, ReadHalf, WriteHalf};
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::timeout;
@@ -69,7 +71,10 @@ pub async fn converse(
     let (to_server, from_server) = open(exchange, server, Role::Client).await;
     let (to_client, to_server, replies) = (to_client.into(), to_server.into(), permit.replies().into());
     let speaks_mcp = AtomicBool::new(permit.protocol() == Protocol::Other);
-    let relay = Relay { exchange, permit, to_client, to_server, replies, speaks_mcp, cancelled: Default::default() };
+    let api = if let Protocol::Model(api) = permit.protocol() { Some(api) } else { None };
+    let answer = api.map(|api| Answer::for_websocket(exchange.clone(), api).into());
+    let cancelled = Default::default();
+    let relay = Relay { exchange, permit, to_client, to_server, replies, speaks_mcp, cancelled, answer };
     let ((sent, outbox), (received, inbox)) = (mpsc::channel(READ_AHEAD), mpsc::channel(READ_AHEAD));
 
     let end = tokio::select! {
@@ -116,6 +121,8 @@ struct Relay<'a> {
     speaks_mcp: AtomicBool,
     /// Requests that were cancelled while they were queued behind a waiting call, the latest first.
     cancelled: parking_lot::Mutex<Vec<mcp::RequestId>>,
+    /// On a model's path.
+    answer: Option<parking_lot::Mutex<Answer>>,
 }
 
 impl Relay<'_> {
@@ -219,20 +226,24 @@ impl Relay<'_> {
                     }
                 }
             }
+            // Nothing may wait between this and the sending, or a further request could overtake the message.
+            if let (Protocol::Model(api), Some(answer)) = (self.permit.protocol(), &self.answer) {
+                answer.lock().expect(Expected::of(self.exchange, api, &content, true));
+            }
             send(&self.to_server, message_of(content, is_text)).await?;
         }
         Ok(())
     }
 
     async fn inward(&self, messages: Inbox) -> Result<(), End> {
-        let Protocol::Model(api) = self.permit.protocol() else { return self.inward_mcp(messages).await };
-        let mut answer = model::Answer::for_websocket(self.exchange.clone(), api);
+        let Some(answer) = &self.answer else { return self.inward_mcp(messages).await };
         let mut out = Vec::new();
-        let relayed = self.inward_model(messages, &mut answer, &mut out).await;
+        let relayed = self.inward_model(messages, answer, &mut out).await;
+        answer.lock().abandon_all(&mut out);
         if let Err(End::Failed(failure)) = &relayed {
-            answer.filter.fail(failure.message(), &mut out);
-            self.send_all(&mut out, true).await?;
+            answer.lock().joiner.fail(failure.message(), &mut out);
         }
+        self.send_all(&mut out, true).await?;
         relayed
     }
 
@@ -249,36 +260,60 @@ impl Relay<'_> {
     async fn inward_model(
         &self,
         mut messages: Inbox,
-        answer: &mut model::Answer,
+        answer: &parking_lot::Mutex<Answer>,
         out: &mut Vec<Vec<u8>>,
     ) -> Result<(), End> {
         let mut quiet = IdleTimer::new(self.exchange.config.timeouts.keep_alive);
         let (mut is_text, mut is_settled, mut reservation) = (true, true, self.exchange.proxy.budget.reserve());
         loop {
+            // What comes before a call that waits is sent at once.
+            let settle = poll_fn(|cx| {
+                let mut answer = answer.lock();
+                match limits::scan(answer.held(), || answer.poll_into(cx, out)) {
+                    Poll::Pending if !out.is_empty() => Poll::Ready(None),
+                    settled => settled.map(Some),
+                }
+            });
             tokio::select! {
                 biased;
-                settled = poll_fn(|cx| limits::scan(answer.held(), || answer.poll_into(cx, out))), if !is_settled => {
-                    settled?;
-                    is_settled = true;
-                }
-                () = poll_fn(|cx| quiet.poll_tick(cx)) => answer.filter.keep_alive(out),
+                settled = settle, if !is_settled => match settled.transpose()? {
+                    Some(Settled::Further(request)) => self.ask_again(answer, request, out).await?,
+                    Some(Settled::NeedInput | Settled::Done) => is_settled = true,
+                    Some(Settled::Abandoned) | None => {}
+                },
+                () = poll_fn(|cx| quiet.poll_tick(cx)) => answer.lock().joiner.keep_alive(out),
                 message = messages.recv(), if is_settled => {
                     let Some((message, _)) = message else { return Ok(()) };
                     match content_of(&message) {
                         Some((content, text)) => {
-                            answer.filter.push(&content);
+                            answer.lock().joiner.push(&content);
                             (is_text, is_settled) = (text, false);
                         }
                         None => send(&self.to_client, message).await?,
                     }
                 }
             }
-            reservation.resize(answer.memory())?;
+            reservation.resize(answer.lock().memory())?;
             if !out.is_empty() {
                 self.send_all(out, is_text).await?;
                 quiet.broken();
             }
         }
+    }
+
+    async fn ask_again(
+        &self,
+        answer: &parking_lot::Mutex<Answer>,
+        request: Vec<u8>,
+        out: &mut Vec<Vec<u8>>,
+    ) -> Result<(), End> {
+        let Ok(permit) = further::admit(self.exchange) else {
+            answer.lock().abandon(out);
+            return Ok(());
+        };
+        send(&self.to_server, message_of(request.into(), true)).await?;
+        permit.complete();
+        Ok(())
     }
 
     async fn send_all(&self, out: &mut Vec<Vec<u8>>, is_text: bool) -> Result<(), End> {

@@ -91,6 +91,10 @@ impl Answer {
         self.splice.as_ref().map_or(self.progress == Progress::Ended, Splice::is_over)
     }
 
+    pub fn may_go_further(&self) -> bool {
+        self.plan.has_rounds() && !self.refusals.is_empty()
+    }
+
     pub fn shows_notices(&self) -> bool {
         self.options.notice && !(self.plan.wants_json && self.splice.is_some())
     }
@@ -177,12 +181,13 @@ impl Answer {
         verdict
     }
 
-    pub fn say(&mut self, text: &str, filter: &AnswerFilter, out: &mut impl Output) -> Result<()> {
+    pub fn say(&mut self, text: &str, filter: &AnswerFilter, out: &mut impl Output) -> Result<bool> {
         if self.plan.wants_json || self.plan.is_document(filter.format()) {
-            return Ok(());
+            return Ok(false);
         }
         self.start_splice(filter);
-        self.splice.as_mut().filter(|splice| !splice.is_over()).map_or(Ok(()), |splice| splice.say(text, out))
+        let Some(splice) = self.splice.as_mut().filter(|splice| !splice.is_over()) else { return Ok(false) };
+        splice.say(text, out).map(|()| true)
     }
 
     /// Catches up with what the client has had. If that fails, the answer goes on as the filter alone has it.
@@ -210,7 +215,7 @@ impl Answer {
     }
 
     fn further(&mut self) -> Option<Vec<u8>> {
-        if self.refusals.is_empty() || !self.plan.has_rounds() {
+        if !self.may_go_further() {
             return None;
         }
         let api = self.plan.joinable;
@@ -247,7 +252,7 @@ impl Answer {
         if !self.refused.is_empty() || ended.shown.parts != ended.last {
             let spoke = |part: &Value| matches!(api.describe(part), Part::Text(text) if !text.trim().is_empty());
             let marked = (marked || ended.has_notes) && ended.shown.parts.iter().any(spoke);
-            self.joined = Joined::new(api, ended, std::mem::take(&mut self.refused), self.plan.context, marked);
+            self.joined = Joined::new(&self.plan, ended, std::mem::take(&mut self.refused), marked);
         }
         self.shed();
         Ok(())

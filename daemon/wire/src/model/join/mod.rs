@@ -39,6 +39,8 @@ pub enum Next {
     Judge(ModelCall),
     /// This request has to be sent, and its answer pushed in place of the last one's. Or else: [`Joiner::abandon`].
     Further(Vec<u8>),
+    /// A further round has failed, and the answer has been ended without it.
+    Abandoned,
     Done,
 }
 
@@ -132,7 +134,7 @@ impl Joiner {
             }
             Outcome::Abandoned => {
                 self.forget_current();
-                self.poll(out)
+                Ok(Next::Abandoned)
             }
         }
     }
@@ -146,10 +148,10 @@ impl Joiner {
         self.filter.resolve(verdict);
     }
 
-    /// Adds a paragraph to a streamed text answer, while a call waits for its verdict. Other answers stay as they are.
-    pub fn say(&mut self, text: &str, out: &mut impl Output) -> Result<()> {
+    /// Adds a paragraph to a streamed text answer, while a call waits for its verdict. False for any other answer.
+    pub fn say(&mut self, text: &str, out: &mut impl Output) -> Result<bool> {
         let answer = self.lanes.get_mut(&self.lane).and_then(VecDeque::front_mut);
-        answer.map_or(Ok(()), |answer| answer.say(text, &self.filter, out))
+        answer.map_or(Ok(false), |answer| answer.say(text, &self.filter, out))
     }
 
     /// The further request failed, before or during its answer. Ends the answer as the round before would have ended.
@@ -165,12 +167,14 @@ impl Joiner {
         ended
     }
 
-    /// The same for each lane of a WebSocket whose server has gone.
-    pub fn abandon_all(&mut self, out: &mut impl Output) {
+    /// The same for each lane of a WebSocket whose server has gone. Returns how many answers it ended.
+    pub fn abandon_all(&mut self, out: &mut impl Output) -> usize {
+        let mut ended = 0;
         for lane in Vec::from_iter(self.lanes.keys().cloned()) {
             self.lane = lane;
-            self.abandon(out);
+            ended += usize::from(self.abandon(out));
         }
+        ended
     }
 
     /// Appends the API's no-op event, if a call is being held or a further round is under way.
@@ -196,9 +200,19 @@ impl Joiner {
         self.filter.held() + self.answers().map(Answer::held).sum::<usize>()
     }
 
-    /// About the memory that all this takes, with the kept requests.
+    /// About the memory that the filter takes.
     pub fn memory(&self) -> usize {
-        self.filter.memory() + self.answers().map(Answer::memory).sum::<usize>()
+        self.filter.memory()
+    }
+
+    /// About the memory that is taken beside that: requests, recordings, and the turns of joined answers.
+    pub fn kept(&self) -> usize {
+        self.answers().map(Answer::memory).sum()
+    }
+
+    /// Whether the next poll may read all that is kept, in order to make a further request.
+    pub fn may_go_further(&self) -> bool {
+        self.answers().any(Answer::may_go_further)
     }
 
     /// Frees what is kept only in order to carry on, for when memory is short. Refusals then end their answers.

@@ -1,7 +1,5 @@
 //! What a request says about its answer, and the further request that follows from it.
 
-use bytes::Bytes;
-
 use super::apis::{self, Joinable};
 use super::replay::{self, RefusedTurn};
 use super::turn::Turn;
@@ -25,14 +23,14 @@ pub struct Plan {
     pub(super) context: Option<u64>,
     is_whole: bool,
     /// The last request that was sent, while another may follow.
-    request: Option<Bytes>,
+    request: Option<Vec<u8>>,
     rounds: usize,
 }
 
 impl Plan {
     /// `rounds` is the most further requests. With none the request is not kept, and the plan serves only
     /// [`super::Joiner::say`]. `None` unless this is a request for one answer, in an API that can be joined.
-    pub fn read(api: Api, path: &str, request: &Bytes, rounds: usize) -> Option<Self> {
+    pub fn read(api: Api, path: &str, request: &[u8], rounds: usize) -> Option<Self> {
         let joinable = apis::of(api)?;
         let last = joinable.fields().last_segment;
         if last.is_some() && !toolgate_spelling::with_segments(path, |segments| segments.last().copied() == last) {
@@ -41,12 +39,14 @@ impl Plan {
         Self::read_body(api, joinable, request, rounds).ok()?
     }
 
-    fn read_body(api: Api, joinable: &'static dyn Joinable, request: &Bytes, rounds: usize) -> Result<Option<Self>> {
+    fn read_body(api: Api, joinable: &'static dyn Joinable, request: &[u8], rounds: usize) -> Result<Option<Self>> {
         let mut whole = parse(request)?;
         let Some(body) = unwrapped(joinable, &mut whole)? else { return Ok(None) };
         let mut is_plain = body.string_at(&["type"])?.is_none_or(|kind| kind == "response.create");
         // A background answer is fetched again, or resumed, from the vendor's copy of its first round.
         is_plain &= !is(body, "background", "true")?;
+        // The vendor's other agents work on while one of them waits for a result.
+        is_plain &= body.at(&["multi_agent"])?.map_or(Ok(true), |agents| is(agents, "enabled", "false"))?;
         for path in CHOICES {
             is_plain &= number(body, path)?.is_none_or(|count| count <= 1);
         }
@@ -58,7 +58,7 @@ impl Plan {
             wants_json |= body.at(path)?.is_some_and(is_structured);
         }
         let (lane, is_whole) = (body.string_at(&["stream_id"])?.unwrap_or_default(), is(body, "stream", "false")?);
-        let request = (rounds > 0).then(|| request.clone());
+        let request = (rounds > 0).then(|| request.to_vec());
         Ok(is_plain.then_some(Self { api, joinable, wants_json, lane, context: None, is_whole, request, rounds }))
     }
 
@@ -72,7 +72,7 @@ impl Plan {
 
     /// The bytes of the request that it keeps.
     pub fn memory(&self) -> usize {
-        self.request.as_ref().map_or(0, Bytes::len)
+        self.request.as_ref().map_or(0, Vec::len)
     }
 
     /// A lone line is a whole answer only to a client that did not ask for a stream.
@@ -100,7 +100,7 @@ impl Plan {
         api.follow(body, turn)?;
         let further = whole.to_string().into_bytes();
         self.rounds -= 1;
-        self.request = (self.rounds > 0).then(|| Bytes::copy_from_slice(&further));
+        self.request = (self.rounds > 0).then(|| further.clone());
         Ok(Some(further))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::apis::{self, Author, Joinable, Part};
-use super::plan::{is, parse, unwrapped};
+use super::plan::{Plan, is, parse, unwrapped};
 use super::splice::Ended;
 use crate::json::tree::Node;
 use crate::model::{Api, Result};
@@ -33,13 +33,16 @@ enum Clue<'a> {
     FirstId(&'a str),
 }
 
-impl From<Clue<'_>> for Key {
-    fn from(clue: Clue) -> Self {
+impl Key {
+    /// One API's turns mean nothing in another.
+    fn of(api: Api, clue: Clue) -> Self {
         let mut hasher = DefaultHasher::new();
-        clue.hash(&mut hasher);
+        (api, clue).hash(&mut hasher);
         Self(hasher.finish())
     }
 }
+
+type Find<'a> = &'a dyn Fn(Clue) -> Option<Arc<Joined>>;
 
 /// A turn whose calls were all refused.
 #[derive(Debug)]
@@ -59,24 +62,19 @@ pub struct Joined {
 }
 
 impl Joined {
-    pub(super) fn new(
-        api: &dyn Joinable,
-        ended: Ended,
-        refused: Vec<RefusedTurn>,
-        context: Option<u64>,
-        has_our_text: bool,
-    ) -> Option<Self> {
+    pub(super) fn new(plan: &Plan, ended: Ended, refused: Vec<RefusedTurn>, has_our_text: bool) -> Option<Self> {
+        let api = plan.joinable;
         let (shown, mut keys) = (&ended.shown.parts, Vec::new());
         // If a replay would not be read as one turn, only a piece of it would be replaced.
         if api.entries(shown.clone()).into_iter().all(|entry| api.read_entry(entry).0 == Author::Model) {
             let content = content_of(api, shown);
-            keys.extend(context.map(|context| Key::from(Clue::ContentAfter { content, context })));
-            keys.extend(has_our_text.then(|| Key::from(Clue::Content(content))));
+            keys.extend(plan.context.map(|context| Key::of(plan.api, Clue::ContentAfter { content, context })));
+            keys.extend(has_our_text.then(|| Key::of(plan.api, Clue::Content(content))));
             let ids = shown.iter().filter_map(|part| part["id"].as_str()).filter(|_| api.fields().has_references);
-            keys.extend(ids.take(MAX_REFERENCES).map(|id| Key::from(Clue::ItemId(id))));
+            keys.extend(ids.take(MAX_REFERENCES).map(|id| Key::of(plan.api, Clue::ItemId(id))));
         }
         let (first_id, last_id) = ended.ids.filter(|_| api.fields().previous.is_some()).unzip();
-        keys.extend(first_id.map(|id| Key::from(Clue::FirstId(&id))));
+        keys.extend(first_id.map(|id| Key::of(plan.api, Clue::FirstId(&id))));
         let showed_reasoning = shown.iter().any(|part| api.describe(part) == Part::Reasoning);
         (!keys.is_empty()).then_some(Self { keys, refused, last: ended.last, last_id, showed_reasoning })
     }
@@ -117,19 +115,20 @@ impl Joined {
 /// Puts the real turns back in a request, and leads an id of a joined answer to its last round.
 /// `None` means that the request is right as it is.
 pub fn restore(api: Api, request: &[u8], find: impl Fn(Key) -> Option<Arc<Joined>>) -> Option<Vec<u8>> {
+    let find = |clue: Clue| find(Key::of(api, clue));
     let (api, mut whole) = (apis::of(api)?, parse(request).ok()?);
     let body = unwrapped(api, &mut whole).ok()??;
     let changed = follow_id(api, body, &find).ok()? | put_back(api, body, &find).ok()?;
     changed.then(|| whole.to_string().into_bytes())
 }
 
-fn follow_id(api: &dyn Joinable, body: &mut Node, find: &dyn Fn(Key) -> Option<Arc<Joined>>) -> Result<bool> {
+fn follow_id(api: &dyn Joinable, body: &mut Node, find: Find) -> Result<bool> {
     let Some(id) = api.fields().previous.map_or(Ok(None), |path| body.at(path))? else { return Ok(false) };
-    let joined = id.string_at(&[])?.and_then(|id| find(Clue::FirstId(&id).into()));
+    let joined = id.string_at(&[])?.and_then(|id| find(Clue::FirstId(&id)));
     Ok(joined.as_ref().and_then(|joined| joined.last_id.as_deref()).map(|last| *id = last.into()).is_some())
 }
 
-fn put_back(api: &dyn Joinable, body: &mut Node, find: &dyn Fn(Key) -> Option<Arc<Joined>>) -> Result<bool> {
+fn put_back(api: &dyn Joinable, body: &mut Node, find: Find) -> Result<bool> {
     let is_stored = !is(body, "store", "false")?;
     let Some(history) = body.items_at(&[api.fields().history])? else { return Ok(false) };
     let (mut context, mut used) = (Context::default(), Vec::<Arc<Joined>>::new());
@@ -143,7 +142,7 @@ fn put_back(api: &dyn Joinable, body: &mut Node, find: &dyn Fn(Key) -> Option<Ar
         }
         let replayed = std::mem::take(&mut turn);
         // The same turns twice would repeat their ids.
-        let found = clues(api, &replayed, context.hash()).into_iter().find_map(find);
+        let found = recognize(api, &replayed, context.hash(), find);
         if let Some(joined) = found.filter(|joined| !used.iter().any(|other| Arc::ptr_eq(joined, other))) {
             history.truncate(turn_start);
             history.extend(joined.entries(api, replayed, is_stored).into_iter().map(Node::from));
@@ -156,18 +155,11 @@ fn put_back(api: &dyn Joinable, body: &mut Node, find: &dyn Fn(Key) -> Option<Ar
     Ok(!used.is_empty())
 }
 
-fn clues(api: &dyn Joinable, turn: &[Value], context: u64) -> Vec<Key> {
-    if turn.is_empty() {
-        return Vec::new();
-    }
-    let content = content_of(api, turn);
-    let mut keys = vec![Clue::ContentAfter { content, context }.into(), Clue::Content(content).into()];
-    for part in turn {
-        if let Part::Reference(id) = api.describe(part) {
-            keys.push(Clue::ItemId(&id).into());
-        }
-    }
-    keys
+fn recognize(api: &dyn Joinable, turn: &[Value], context: u64, find: Find) -> Option<Arc<Joined>> {
+    let content = (!turn.is_empty()).then(|| content_of(api, turn))?;
+    let by_reference = |part| if let Part::Reference(id) = api.describe(part) { find(Clue::ItemId(&id)) } else { None };
+    let by_content = find(Clue::ContentAfter { content, context }).or_else(|| find(Clue::Content(content)));
+    by_content.or_else(|| turn.iter().find_map(by_reference))
 }
 
 fn read(api: &dyn Joinable, entry: &Node) -> (Author, Vec<Value>) {

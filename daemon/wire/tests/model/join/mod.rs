@@ -45,7 +45,7 @@ fn plan(api: Api, request: &Value, rounds: usize) -> Option<Plan> {
         Api::Interactions => "/v1beta/interactions",
         _ => "/v1/responses",
     };
-    Plan::read(api, path, &request.to_string().into(), rounds)
+    Plan::read(api, path, request.to_string().as_bytes(), rounds)
 }
 
 fn history_key(api: Api) -> &'static str {
@@ -107,6 +107,7 @@ impl Talk {
                         None => assert!(joiner.abandon(&mut frames)),
                     }
                 }
+                Ok(Next::Abandoned) => {}
                 Ok(Next::Done) => break Ok(()),
                 Err(error) => break Err(error),
             }

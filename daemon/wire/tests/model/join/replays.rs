@@ -76,6 +76,12 @@ fn any_other_turn_is_left_alone() {
 }
 
 #[test]
+fn an_answer_of_another_api_is_not_taken_for_it() {
+    let heard = Heard { wire: stream(Api::Chat), ..joined(stream(Api::Anthropic)) };
+    assert_eq!(heard.restore(&request(Api::Chat, "Go.", merged(Api::Chat, &shown()))), None);
+}
+
+#[test]
 fn an_answer_with_no_text_of_ours_is_known_only_in_its_own_conversation() {
     for api in APIS {
         let talk = Talk { options: Options { notice: false, ..OPTIONS }, ..Talk::new(stream(api)) };

@@ -145,6 +145,7 @@ fn only_a_request_for_one_answer_has_a_plan() {
         (Api::Chat, json!({"n": 2})),
         (Api::Gemini, json!({"generationConfig": {"candidateCount": 2}})),
         (Api::Responses, json!({"background": true})),
+        (Api::Responses, json!({"multi_agent": {"enabled": true}})),
         (Api::Responses, json!({"type": "response.cancel"})),
         (Api::Realtime, json!({"type": "response.create"})),
         (Api::Converse, json!({})),
@@ -152,6 +153,6 @@ fn only_a_request_for_one_answer_has_a_plan() {
         assert!(plan(api, &request, 3).is_none(), "{request}");
     }
     assert!(plan(Api::Chat, &json!({"n": 1}), 3).is_some());
-    assert!(Plan::read(Api::Responses, "/v1/responses/compact", &"{}".into(), 3).is_none());
-    assert!(Plan::read(Api::Responses, "/v1/responses", &"{".into(), 3).is_none());
+    assert!(Plan::read(Api::Responses, "/v1/responses/compact", b"{}", 3).is_none());
+    assert!(Plan::read(Api::Responses, "/v1/responses", b"{", 3).is_none());
 }

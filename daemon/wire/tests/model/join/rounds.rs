@@ -108,7 +108,7 @@ fn a_round_that_breaks_off_after_an_allowed_call_is_an_error() {
 }
 
 #[test]
-fn a_response_opens_once_counts_on_and_ends_with_the_last_id_and_every_item() {
+fn a_response_opens_once_counts_on_and_ends_with_its_own_id_and_every_item() {
     let wire = stream(Api::Responses);
     let talk = Talk { keep_alive: true, ..Talk::new(wire) };
     let events = talk.hear(&[Turn(1, WIPE), Turn(2, Some("slow"))].map(|turn| turn.frames(wire))).events();
@@ -121,8 +121,19 @@ fn a_response_opens_once_counts_on_and_ends_with_the_last_id_and_every_item() {
         .map(|event| event["sequence_number"].as_u64().unwrap());
     assert!(numbers.is_sorted_by(|one, next| one < next));
     let (response, done) = (&events.last().unwrap()["response"], of_type("output_item.done"));
-    assert_eq!((&response["id"], done.len()), (&json!("turn_2"), 7));
+    assert_eq!((&response["id"], done.len()), (&json!("turn_1"), 7));
     assert_eq!(response["output"], Value::from_iter(done.iter().map(|event| event["item"].clone())));
+}
+
+#[test]
+fn items_keep_apart_where_a_server_gives_each_round_the_same_ids() {
+    let wire = stream(Api::Responses);
+    let events = Talk::new(wire).hear(&vec![Turn(1, WIPE).frames(wire); 4]).events();
+    let done = events.iter().filter(|event| event["type"] == "response.output_item.done");
+    let ids = Vec::from_iter(done.map(|event| event["item"]["id"].as_str().unwrap()));
+    let listed = events.last().unwrap()["response"]["output"].as_array().unwrap().iter().map(|item| &item["id"]);
+    assert_eq!(Vec::from_iter(listed), ids);
+    assert_eq!(std::collections::HashSet::<_>::from_iter(&ids).len(), 12);
 }
 
 #[test]
@@ -208,7 +219,7 @@ fn text_is_sent_as_it_comes_and_keep_alives_cover_the_wait() {
                         }
                     }
                     Next::Judge(call) => joiner.resolve(policy(&call), true),
-                    Next::Further(_) | Next::Done => break,
+                    Next::Further(_) | Next::Abandoned | Next::Done => break,
                 }
             }
             assert!(String::from_utf8_lossy(&out).contains(NOTICE), "{api:?}");
@@ -229,13 +240,13 @@ fn the_request_counts_as_memory_until_it_is_shed_or_a_call_passes() {
         joiner.push(&Turn(1, if sheds { WIPE } else { Some("read") }).frames(wire).concat());
         joiner.end();
         let Ok(Next::Judge(call)) = joiner.poll(&mut out) else { panic!() };
-        assert!(joiner.memory() > 100_000);
+        assert!(joiner.kept() > 100_000);
         if sheds {
             joiner.shed();
         }
         joiner.resolve(policy(&call), true);
         assert_eq!(joiner.poll(&mut out), Ok(Next::Done));
-        assert!(joiner.memory() < 10_000);
+        assert!(joiner.kept() < 10_000);
     }
     assert_eq!(plan(wire.0, &request, 0).unwrap().memory(), 0);
 }

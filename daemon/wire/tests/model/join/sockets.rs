@@ -41,6 +41,7 @@ impl Socket {
                 match self.joiner.poll(&mut self.out).unwrap() {
                     Next::Judge(call) => self.joiner.resolve(policy(&call), true),
                     Next::Further(request) => self.further.push(serde_json::from_slice(&request).unwrap()),
+                    Next::Abandoned => {}
                     Next::NeedInput | Next::Done => break,
                 }
             }
@@ -64,9 +65,9 @@ fn each_answer_carries_on_by_itself_from_the_servers_copy() {
     for turns in [&[Turn(1, None)][..], &[Turn(2, WIPE), Turn(3, Some("read"))], &[Turn(4, WIPE), Turn(5, None)]] {
         socket.ask("a");
         socket.hear(turns.iter().flat_map(|&turn| in_lane("a", turn)));
-        assert_eq!(socket.joiner.memory(), 0);
+        assert_eq!(socket.joiner.kept(), 0);
     }
-    assert_eq!(socket.answers("a"), [("turn_1".into(), 2), ("turn_3".into(), 6), ("turn_5".into(), 5)]);
+    assert_eq!(socket.answers("a"), [("turn_1".into(), 2), ("turn_2".into(), 6), ("turn_4".into(), 5)]);
     let expected = json!({"type": "response.create", "stream_id": "a", "store": false,
         "input": [Turn(2, WIPE).refusal(API)], "previous_response_id": "turn_2"});
     assert_eq!(socket.further[0], expected);
@@ -81,7 +82,7 @@ fn lanes_do_not_mix() {
         socket.joiner.keep_alive(&mut socket.out);
     }
     socket.hear(in_lane("b", Turn(5, None)));
-    assert_eq!([socket.answers("a"), socket.answers("b")], [[("turn_3".into(), 6)], [("turn_5".into(), 8)]]);
+    assert_eq!([socket.answers("a"), socket.answers("b")], [[("turn_1".into(), 6)], [("turn_2".into(), 8)]]);
 }
 
 #[test]
@@ -92,7 +93,7 @@ fn an_answer_with_a_request_behind_it_or_after_another_message_stops() {
     socket.ask("a");
     socket.joiner.expect(plan(API, &json!({"type": "response.steer"}), 3));
     socket.hear(in_lane("a", Turn(4, WIPE)));
-    assert_eq!(socket.answers("a"), [("turn_1".into(), 3), ("turn_3".into(), 5), ("turn_4".into(), 3)]);
+    assert_eq!(socket.answers("a"), [("turn_1".into(), 3), ("turn_2".into(), 5), ("turn_4".into(), 3)]);
 }
 
 #[test]
@@ -104,6 +105,6 @@ fn an_error_or_a_close_in_place_of_a_further_round_ends_the_answer() {
     );
     socket.ask("a");
     socket.hear(in_lane("a", Turn(2, WIPE)));
-    socket.joiner.abandon_all(&mut socket.out);
+    assert_eq!(socket.joiner.abandon_all(&mut socket.out), 1);
     assert_eq!(socket.answers("a"), [("turn_1".into(), 3), ("turn_2".into(), 3)]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Author, Counts, Fields, Joinable, Part, Role, say_in_slot, string};
+use super::{Author, Counts, Fields, Joinable, Part, Role, SoFar, say_in_slot, string};
 use crate::json::tree;
 use crate::model::call::Node;
 use crate::model::framing::Message;
@@ -76,7 +76,7 @@ impl Joinable for Anthropic {
     }
 
     /// The opening, which the client does not get, has the round's input counts.
-    fn adapt(&self, event: &mut Node, _: &Turn, round: &Turn) -> Result<()> {
+    fn adapt(&self, event: &mut Node, SoFar { round, .. }: SoFar) -> Result<()> {
         if event.string_at(&["type"])?.as_deref() != Some("message_delta") {
             return Ok(());
         }

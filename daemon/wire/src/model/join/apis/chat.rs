@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Author, Counts, Fields, Joinable, Part, Role, free_tool_choice, is_error, string};
+use super::{Author, Counts, Fields, Joinable, Part, Role, SoFar, free_tool_choice, is_error, string};
 use crate::json::tree;
 use crate::model::Result;
 use crate::model::call::Node;
@@ -46,7 +46,7 @@ impl Joinable for Chat {
     }
 
     /// Python's SDK would append a second role to the first, and Go's drops a chunk with another id.
-    fn adapt(&self, chunk: &mut Node, shown: &Turn, _: &Turn) -> Result<()> {
+    fn adapt(&self, chunk: &mut Node, SoFar { shown, .. }: SoFar) -> Result<()> {
         if let Some(id) = shown.head.get("id").filter(|_| shown.head["id"] != "") {
             chunk.at(&["id"])?.into_iter().for_each(|own| *own = id.clone().into());
         }

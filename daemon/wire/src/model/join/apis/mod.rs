@@ -61,6 +61,15 @@ pub enum Author {
     Other,
 }
 
+/// A joined answer, in a later round.
+pub struct SoFar<'a> {
+    /// All that the client has been sent.
+    pub shown: &'a Turn,
+    /// The parts of the rounds before.
+    pub earlier: &'a [Value],
+    pub round: &'a Turn,
+}
+
 pub struct Fields {
     /// The last segment of the path that asks for an answer, if other paths of the API take such a body too.
     pub last_segment: Option<&'static str>,
@@ -106,7 +115,7 @@ pub trait Joinable: Send + Sync {
     }
 
     /// Makes a later round's event fit the answer that the client has had so far.
-    fn adapt(&self, _event: &mut Node, _shown: &Turn, _round: &Turn) -> Result<()> {
+    fn adapt(&self, _event: &mut Node, _so_far: SoFar) -> Result<()> {
         Ok(())
     }
 

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Author, Counts, Fields, Joinable, Part, Role, chat, free_tool_choice, is_error, say_in_slot, string};
+use super::{
+    Author, Counts, Fields, Joinable, Part, Role, SoFar, chat, free_tool_choice, is_error, say_in_slot, string,
+};
 use crate::json::tree;
 use crate::model::call::Node;
 use crate::model::framing::Message;
@@ -84,6 +86,20 @@ impl Joinable for Responses {
     fn gather_document(&self, turn: &mut Turn, response: &Value) {
         turn.set_id(&response["id"]);
         turn.replace_parts(&response["output"]);
+    }
+
+    /// Python's SDK refuses a response whose id changes, or two items with one id. Some servers number the items of
+    /// each answer anew.
+    fn adapt(&self, event: &mut Node, SoFar { shown, earlier, .. }: SoFar) -> Result<()> {
+        let set_apart = |holder: &mut Node, key: &str| -> Result<()> {
+            let taken = holder.string_at(&[key])?.filter(|id| earlier.iter().any(|item| item["id"] == **id));
+            Ok(taken.map_or(Ok(()), |id| holder.set(key, format!("{id}_{}", earlier.len()).as_str()))?)
+        };
+        set_apart(event, "item_id")?;
+        event.at(&["item"])?.map(|item| set_apart(item, "id")).transpose()?;
+        let Some(response) = event.at(&["response"])? else { return Ok(()) };
+        response.items_at(&["output"])?.into_iter().flatten().try_for_each(|item| set_apart(item, "id"))?;
+        Ok(shown.id.as_deref().map_or(Ok(()), |id| response.set("id", id))?)
     }
 
     fn parts_in<'n>(&self, ending: &'n mut Node) -> Result<Option<&'n mut Vec<Node>>> {

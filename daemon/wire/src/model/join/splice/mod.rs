@@ -6,7 +6,7 @@ mod text;
 use serde_json::{Value, json};
 
 pub use self::text::GAP;
-use super::apis::{Joinable, Part, Role};
+use super::apis::{Joinable, Part, Role, SoFar};
 use super::frames::{self, Event, Piece};
 use super::plan::Plan;
 use super::recording::Recording;
@@ -162,7 +162,8 @@ impl Splice {
             self.round.turn.gather(self.joinable, &value, self.is_document);
         }
         if self.previous.is_some() && !self.is_document {
-            self.joinable.adapt(&mut message.body, &self.shown, &self.round.turn)?;
+            let so_far = SoFar { shown: &self.shown, earlier: &self.earlier, round: &self.round.turn };
+            self.joinable.adapt(&mut message.body, so_far)?;
         }
         self.usage.add_to(&mut message.body)?;
         match role {
