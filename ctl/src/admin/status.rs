@@ -2,7 +2,7 @@
 
 use crate::{
     client::{Context, Route},
-    terminal::output::{fields, time},
+    terminal::output::{fields, time, unread_api},
 };
 use anyhow::Result;
 use toolgate_api::{Mode, Status};
@@ -27,6 +27,7 @@ pub async fn run(cx: &Context) -> Result<()> {
             ("State", status.state_dir.clone()),
             ("Socket", cx.client.socket().display().to_string()),
         ]);
+        lines.extend(status.unread_apis.iter().map(|api| ("Unread API", unread_api(api))));
         fields(lines)
     })
 }

@@ -10,6 +10,7 @@ use std::{
     fmt::Display,
     io::{self, Write},
 };
+use toolgate_api::UnreadApi;
 
 /// A table's row, from values of any printable type.
 macro_rules! cells {
@@ -134,6 +135,10 @@ pub fn on_off(value: bool) -> &'static str {
 /// "1 rule", "2 rules".
 pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
     format!("{number} {noun}{}", if number == N::from(1) { "" } else { "s" })
+}
+
+pub fn unread_api(UnreadApi { org, host, path, answers, last_seen }: &UnreadApi) -> String {
+    format!("{host}{path} in org {org}: NO RULE SEES its tool calls (answers: {answers}, last {})", time(*last_seen))
 }
 
 /// To the second, in UTC, as `--since` takes it.

@@ -34,6 +34,21 @@ pub struct Status {
     pub pending_approvals: usize,
     /// Why the audit trail cannot be written, if so.
     pub audit_error: Option<String>,
+    /// Where answers have held tool calls that no rule saw, since the daemon started. The latest come first.
+    #[serde(default)]
+    pub unread_apis: Vec<UnreadApi>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct UnreadApi {
+    pub org: String,
+    /// `host:port`.
+    pub host: String,
+    /// With `*` for each segment that could be an id or a key.
+    pub path: String,
+    pub answers: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub last_seen: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

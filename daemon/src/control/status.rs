@@ -40,6 +40,7 @@ pub async fn status(caller: AnyAdmin) -> Result {
         guard_enabled: snapshot.records.guard.enabled,
         pending_approvals: admin.scope.as_ref().map_or_else(|| approvals.pending(), |org| approvals.list(org).len()),
         audit_error: daemon.audit.error(),
+        unread_apis: daemon.gate.metrics.unread_apis.list().into_iter().filter(|api| caller.sees(&api.org)).collect(),
     })
 }
 

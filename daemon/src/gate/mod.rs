@@ -51,7 +51,7 @@ pub struct Gate {
     state: Arc<State>,
     config: LiveConfig,
     audit: Audit,
-    metrics: Arc<Metrics>,
+    pub metrics: Arc<Metrics>,
     agents: agents::Agents,
     hints: replies::KnownHints,
     legacy_streams: legacy::Streams,

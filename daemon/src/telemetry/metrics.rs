@@ -1,5 +1,6 @@
 //! Prometheus metrics, `/healthz`, and refusals as journal entries.
 
+use super::unread::UnreadApis;
 use crate::audit::Audit;
 use axum::http::{StatusCode, header::CONTENT_TYPE};
 use axum::response::IntoResponse;
@@ -32,6 +33,7 @@ pub struct Metrics {
     pub connections: Gauge,
     pub buffered_bytes: Gauge,
     pub pending_approvals: Gauge,
+    pub unread_apis: UnreadApis,
     registry: Registry,
     calls: Counters<3>,
     requests: Counters<3>,
@@ -43,6 +45,7 @@ pub struct Metrics {
     further_requests: Counters<1>,
     further_failures: Counters<1>,
     waiting_notes: Counters<1>,
+    unread_answers: Counters<2>,
     call_seconds: Family<[(&'static str, &'static str); 1], Histogram>,
     request_seconds: Histogram,
     log_allowance: Mutex<Allowance>,
@@ -113,6 +116,13 @@ impl Metrics {
                 "Answers that said that a call waits for approval",
                 ["org_id"],
             ),
+            unread_answers: Counters::new(
+                into,
+                "toolgate_unread_answers",
+                "Answers with tool calls on paths that are not read",
+                ["org_id", "host"],
+            ),
+            unread_apis: UnreadApis::default(),
             connections,
             buffered_bytes,
             pending_approvals,
@@ -158,6 +168,11 @@ impl Metrics {
         let (org, verdict) = (event.org.as_deref().unwrap_or_default(), event.verdict.map_or("", Action::as_str));
         let unknown = if by_unknown { "true" } else { "false" };
         self.condition_verdicts.count([label(org), label(rule), verdict.into(), unknown.into()]);
+    }
+
+    pub fn unread_answer(&self, org: &str, host: String, path: String) {
+        self.unread_answers.count([label(org), label(&host)]);
+        self.unread_apis.note(org, host, path);
     }
 
     pub fn limit_hit(&self, limit: &'static str) {

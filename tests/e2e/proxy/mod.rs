@@ -7,6 +7,7 @@ mod hosts;
 mod identity;
 mod limits;
 mod mcp;
+mod models;
 mod multiplex;
 mod relay;
 mod service;

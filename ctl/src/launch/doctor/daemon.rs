@@ -4,7 +4,7 @@ use super::{Finding, PATIENCE, probe};
 use crate::{
     client::{Context, Refused, Route},
     launch::variables,
-    terminal::output::time,
+    terminal::output::{time, unread_api},
 };
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
@@ -42,7 +42,11 @@ pub async fn examine(cx: &Context, status: &Status) -> Result<Vec<Finding>> {
         None => Finding::ok("audit", "the trail is being written"),
         Some(error) => Finding::failed("audit", error, format!("Free space in {}. {READ_THE_LOG}", status.state_dir)),
     };
-    Ok(vec![socket(cx, status), proxy, audit, expiry(&ca, Timestamp::now()), bundle(&ca), tools(cx).await])
+    let mut findings = vec![socket(cx, status), proxy, audit, expiry(&ca, Timestamp::now()), bundle(&ca)];
+    findings.push(tools(cx).await);
+    let fix = "If it is a model, have the agent use an API that Toolgate reads, or deny the host with `host add`.";
+    findings.extend(status.unread_apis.iter().map(|api| Finding::warning("unread API", unread_api(api), fix)));
+    Ok(findings)
 }
 
 /// A shell that nothing maps is out of the reach of every rule on commands.

@@ -58,7 +58,8 @@ pub async fn run(
 
 /// Sends a request whose calls, if it has any, are on the permit.
 async fn forward(exchange: Arc<Exchange>, permit: Permit, mut outgoing: Outgoing) -> Response<Body> {
-    let mut plan = response::Plan::of(&exchange, &permit, outgoing.lists_tools);
+    let mut plan = response::Plan::of(&exchange, &permit, &outgoing);
+    let paid = std::mem::take(&mut outgoing.paid);
     if plan.rewrites() {
         headers::ask_for_identity(&mut outgoing.head);
     }
@@ -66,7 +67,12 @@ async fn forward(exchange: Arc<Exchange>, permit: Permit, mut outgoing: Outgoing
         plan.expect(*expected, &outgoing.head);
     }
     match send(&exchange, &permit, outgoing).await {
-        Ok(answer) => response::deliver(exchange, permit, plan, answer).await,
+        Ok(answer) => {
+            if !paid.is_empty() && answer.status().is_success() {
+                response::owed::OwedOutputs::of(&exchange).accepted(&paid);
+            }
+            response::deliver(exchange, permit, plan, answer).await
+        }
         Err(failure) => exchange.fail(permit, failure),
     }
 }
@@ -98,9 +104,9 @@ async fn read(
         }
         Intake::Held(held) => held,
     };
-    let mut expected = None;
+    let (mut paid, mut expected) = (Vec::new(), None);
     if let Protocol::Model(api) = permit.protocol() {
-        Box::pin(model::judge_request(exchange, api, &mut head, &mut held)).await?;
+        paid = Box::pin(model::judge_request(exchange, api, &mut head, &mut held)).await?;
         expected = Expected::of(exchange, api, held.content(), !headers::is_signed(&head)).map(Box::new);
     }
     permit.note_message(held.content());
@@ -111,7 +117,8 @@ async fn read(
                 permit.await_replies();
             }
             let lists_tools = matches!(reading, Reading::Mcp);
-            Found::NoCall(Outgoing { lists_tools, expected, ..Outgoing::new(head, held.into_body()) })
+            let outgoing = Outgoing::new(head, held.into_body());
+            Found::NoCall(Outgoing { lists_tools, is_json: true, paid, expected, ..outgoing })
         }
     })
 }

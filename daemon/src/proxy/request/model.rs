@@ -4,13 +4,29 @@ use super::body::Held;
 use crate::error::Failure;
 use crate::gate::{Call, Tool};
 use crate::limits;
-use crate::proxy::response::{joined::JoinedAnswers, model::OwedOutputs};
+use crate::proxy::response::{joined::JoinedAnswers, owed::OwedOutputs};
 use crate::proxy::{exchange::Exchange, headers};
 use http::{HeaderValue, Response, header, request::Parts};
-use toolgate_wire::model::{Api, request::ModelRequest};
+use toolgate_wire::model::{Api, Owed, request::ModelRequest};
 
-pub async fn judge_request(exchange: &Exchange, api: Api, head: &mut Parts, held: &mut Held) -> Result<(), Failure> {
-    let (edited, removed) = judge_declarations(exchange, api, held.content()).await?;
+#[derive(Default)]
+pub struct Judged {
+    /// The request as it may leave, if that differs.
+    pub edited: Option<Vec<u8>>,
+    /// The first refusal of a hosted tool.
+    removed: Option<Failure>,
+    /// The outputs in it that are due no longer once the vendor has accepted it.
+    pub paid: Vec<Owed>,
+}
+
+/// Returns [`Judged::paid`].
+pub async fn judge_request(
+    exchange: &Exchange,
+    api: Api,
+    head: &mut Parts,
+    held: &mut Held,
+) -> Result<Vec<Owed>, Failure> {
+    let Judged { edited, removed, paid } = judge_declarations(exchange, api, held.content()).await?;
     match (edited, removed) {
         (Some(_), Some(failure)) if headers::is_signed(head) => {
             let advice = "The request is signed, so Toolgate cannot take that tool out: send it without";
@@ -19,21 +35,16 @@ pub async fn judge_request(exchange: &Exchange, api: Api, head: &mut Parts, held
         (Some(edited), _) if !headers::is_signed(head) => held.replace(&mut head.headers, edited),
         _ => {}
     }
-    Ok(())
+    Ok(paid)
 }
 
-/// The request as it may leave, if that differs, and the first refusal of a hosted tool.
-pub async fn judge_declarations(
-    exchange: &Exchange,
-    api: Api,
-    content: &[u8],
-) -> Result<(Option<Vec<u8>>, Option<Failure>), Failure> {
+pub async fn judge_declarations(exchange: &Exchange, api: Api, content: &[u8]) -> Result<Judged, Failure> {
     let Exchange { proxy, caller, .. } = exchange;
     let restored = JoinedAnswers::of(exchange).restore(api, content);
     let content = restored.as_deref().unwrap_or(content);
     let request = match limits::scan(content.len(), || ModelRequest::read(api, content)) {
-        Ok(request) => request,
-        Err(_) if !exchange.could_refuse_model_calls() => return Ok((None, None)),
+        Ok(request) => request.sent_to(exchange.target.path.path()),
+        Err(_) if !exchange.could_refuse_model_calls() => return Ok(Judged::default()),
         Err(why) => return Err(Failure::unreadable(why, "it may declare tools, but is not JSON with one meaning")),
     };
     let (mut keep, mut removed) = (Vec::new(), None);
@@ -46,9 +57,11 @@ pub async fn judge_declarations(
             Err(refused) => removed = removed.or(Some(refused.failure)),
         }
     }
-    let owed = request.continuation().map(|id| OwedOutputs::of(exchange).due(id)).unwrap_or_default();
-    let rewritten = limits::scan(content.len(), || request.rewrite(&keep, &owed));
-    Ok((rewritten.or(restored), removed))
+    let named = request.continuation().into_iter().chain(request.notices().iter().map(String::as_str));
+    let mut owed: Vec<_> = named.flat_map(|id| OwedOutputs::of(exchange).due(id)).collect();
+    let edited = limits::scan(content.len(), || request.rewrite(&keep, &owed));
+    owed.retain(|owed| owed.once);
+    Ok(Judged { edited: edited.or(restored), removed, paid: owed })
 }
 
 /// An API is known by its path, and a client that follows a redirect takes what it finds there for the answer.

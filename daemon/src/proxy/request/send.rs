@@ -9,6 +9,7 @@ use http::{HeaderValue, Request, Response, StatusCode, header, request::Parts};
 use hyper::body::Body as _;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{pin::pin, sync::Arc};
+use toolgate_wire::model::Owed;
 
 /// A request that is ready to leave.
 pub struct Outgoing {
@@ -18,11 +19,15 @@ pub struct Outgoing {
     pub uploading: Option<Arc<AtomicBool>>,
     pub lists_tools: bool,
     pub expected: Option<Box<Expected>>,
+    /// The body was read, since it may be JSON.
+    pub is_json: bool,
+    /// The outputs of removed calls that were added to it.
+    pub paid: Vec<Owed>,
 }
 
 impl Outgoing {
     pub fn new(head: Parts, body: Body) -> Self {
-        Self { head, body, uploading: None, lists_tools: false, expected: None }
+        Self { head, body, uploading: None, lists_tools: false, expected: None, is_json: false, paid: Vec::new() }
     }
 }
 

@@ -6,12 +6,15 @@ pub mod joined;
 mod judging;
 mod mcp;
 pub mod model;
+pub mod owed;
 pub mod pump;
 mod relay;
+mod unread;
 
 pub use relay::relay;
 
-use super::{exchange::Exchange, headers, request::Expected};
+use super::request::{Expected, Outgoing};
+use super::{exchange::Exchange, headers};
 use crate::gate::{Gate, Permit, Protocol};
 use crate::http::body::Received;
 use crate::http::{body::Body, headers::is_event_stream, timed_body::FromUpstream};
@@ -38,15 +41,19 @@ pub struct Plan {
     mcp: Option<Mode>,
     /// With the head for further requests.
     expected: Option<Box<(Expected, Parts)>>,
+    /// A model API that is not known would be asked in this way.
+    posts_json: bool,
 }
 
 impl Plan {
-    pub fn of(exchange: &Exchange, permit: &Permit, lists_tools: bool) -> Self {
+    pub fn of(exchange: &Exchange, permit: &Permit, outgoing: &Outgoing) -> Self {
         let model = if let Protocol::Model(api) = permit.protocol() { Some(api) } else { None };
-        let mcp = if lists_tools { Some(Mode::Rewrite) } else { permit.awaits_replies().then_some(Mode::Observe) };
+        let observes = permit.awaits_replies().then_some(Mode::Observe);
+        let mcp = if outgoing.lists_tools { Some(Mode::Rewrite) } else { observes };
         let rules = model.filter(|_| mcp.is_none()).map(|_| exchange.proxy.gate.rules());
         let unheld_under = rules.filter(|it| !Gate::could_refuse(it, &exchange.caller, Surface::Model));
-        Self { model, mcp, unheld_under, expected: None }
+        let posts_json = outgoing.is_json && outgoing.head.method == Method::POST;
+        Self { model, mcp, unheld_under, expected: None, posts_json }
     }
 
     pub fn expect(&mut self, expected: Expected, head: &Parts) {
@@ -80,6 +87,8 @@ pub async fn deliver(
     if opens_stream && plan.unheld_under.is_none() {
         plan.mcp = Some(Mode::Rewrite);
     }
+    // A model may think for minutes before its answer begins.
+    plan.unheld_under.take_if(|_| exchange.could_refuse_model_calls());
     let mode = if plan.rewrites() { Mode::Rewrite } else { Mode::Observe };
     log::debug!(
         request = permit.number();
@@ -90,6 +99,10 @@ pub async fn deliver(
     let model = plan.model.map(|api| model::Answer::new(exchange.clone(), api, plan.unheld_under));
     let filter: Box<dyn Filter> = match (model, mcp) {
         _ if body.is_end_stream() => return Response::from_parts(head, relay(exchange, permit, body)),
+        (None, None) if plan.posts_json => {
+            let body = unread::watch(exchange.clone(), &head, relay(exchange, permit, body));
+            return Response::from_parts(head, body);
+        }
         (None, None) => return Response::from_parts(head, relay(exchange, permit, body)),
         (Some(mut model), None) => match plan.expected.filter(|_| head.status.is_success()).map(|boxed| *boxed) {
             Some((expected, request)) => {

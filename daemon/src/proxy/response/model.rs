@@ -1,21 +1,16 @@
 //! The calls in a model's answer.
 
-use super::joined::JoinedAnswers;
 use super::judging::{Judging, Progress};
-use super::pump::Filter;
+use super::{joined::JoinedAnswers, owed::OwedOutputs, pump::Filter};
 use crate::error::{Failure, Fault};
 use crate::limits::{self, Reservation};
 use crate::proxy::{exchange::Exchange, request::Expected};
-use crate::{config, state::Snapshot};
-use quick_cache::{Weighter, sync::Cache};
+use crate::{config, gate::Gate, state::Snapshot};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use toolgate_api::Surface;
 use toolgate_wire::model::join::{Joiner, Next};
-use toolgate_wire::model::{Api, FilterError, Options, Output, Owed};
-
-/// For each agent.
-const MAX_OWED_BYTES: u64 = 8 << 20;
-const MAX_OWED_PER_ANSWER: usize = 256;
+use toolgate_wire::model::{Api, FilterError, Options, Output};
 
 /// One model answer, or all that come on a WebSocket.
 pub struct Answer {
@@ -175,51 +170,26 @@ impl Filter for Answer {
         self.joiner.fail(why.message(), out);
     }
 
+    fn must_hold(&mut self) -> bool {
+        let Some(known) = &mut self.observed_under else { return false };
+        let rules = self.exchange.proxy.gate.rules();
+        if Arc::ptr_eq(known, &rules) {
+            return false;
+        }
+        self.observed_under =
+            Some(rules).filter(|rules| !Gate::could_refuse(rules, &self.exchange.caller, Surface::Model));
+        self.observed_under.is_none()
+    }
+
+    fn take_over(&mut self, can_rewrite: bool) {
+        self.joiner.take_over(can_rewrite);
+    }
+
     fn held(&self) -> usize {
         self.joiner.held().max(usize::from(self.judging.is_some()))
     }
 
     fn memory(&self) -> usize {
         self.joiner.memory()
-    }
-}
-
-/// The refusals that a vendor's stored copy of an answer still needs as outputs, by the answer's id.
-pub struct OwedOutputs(Cache<String, Vec<Owed>, BySize>);
-
-impl Default for OwedOutputs {
-    fn default() -> Self {
-        Self(Cache::with_weighter(256, MAX_OWED_BYTES, BySize))
-    }
-}
-
-impl OwedOutputs {
-    pub fn of(exchange: &Exchange) -> Arc<Self> {
-        exchange.proxy.gate.agent(&exchange.caller).table()
-    }
-
-    fn add(&self, owed: Owed) {
-        let (continuation, mut all) = (owed.continuation.clone(), self.0.get(&owed.continuation).unwrap_or_default());
-        if all.len() < MAX_OWED_PER_ANSWER && all.iter().all(|known| known.call_id != owed.call_id) {
-            all.push(owed);
-            self.0.insert(continuation, all);
-        }
-    }
-
-    pub fn due(&self, continuation: &str) -> Vec<Owed> {
-        let all = self.0.get(continuation).unwrap_or_default();
-        if all.iter().any(|owed| owed.once) {
-            self.0.remove(continuation);
-        }
-        all
-    }
-}
-
-#[derive(Clone)]
-struct BySize;
-
-impl Weighter<String, Vec<Owed>> for BySize {
-    fn weight(&self, _: &String, all: &Vec<Owed>) -> u64 {
-        all.iter().map(|owed| 512 + 2 * owed.continuation.len() + owed.output.to_string().len()).sum::<usize>() as u64
     }
 }

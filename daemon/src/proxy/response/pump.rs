@@ -28,6 +28,12 @@ pub trait Filter: Send {
     fn is_done(&self) -> bool {
         false
     }
+    /// For an observer, before each piece of input: whether the rules have changed so that it could refuse.
+    fn must_hold(&mut self) -> bool {
+        false
+    }
+    /// Observing ends here. Unless the rest can be rewritten, whatever would change it is an error.
+    fn take_over(&mut self, _can_rewrite: bool) {}
     fn held(&self) -> usize;
     /// What the held bytes count for in the memory budget.
     fn memory(&self) -> usize {
@@ -41,6 +47,9 @@ pub enum Mode {
     Rewrite,
     /// The client gets the upstream's bytes at once, and the filter reads a copy for the audit trail.
     Observe,
+    /// The client gets the upstream's bytes once the filter has passed them. For an answer that began as observed, and
+    /// whose coding or length the client already relies on.
+    Withhold,
 }
 
 pub async fn filter(
@@ -60,15 +69,15 @@ pub async fn filter(
     let mut pump = Box::new(Pump::new(&exchange, source, decoder, filter, mode));
 
     // A document's head waits for it, so that a failure can be a 502 and a success can have its length.
-    let length = pump.source.size_hint().exact();
+    let length = pump.length;
     let is_document = length.is_some() || lists(&head.headers, header::CONTENT_TYPE, "application/json");
     let step = if is_document { poll_fn(|cx| pump.poll_output(cx)).await } else { Ok(Step::More) };
     let is_whole = matches!(step, Ok(Step::Done)) && pump.trailers.is_none();
-    if mode == Mode::Rewrite && (was_encoded || !is_whole || length != Some(pump.out.len() as u64)) {
+    if pump.mode == Mode::Rewrite && (was_encoded || !is_whole || length != Some(pump.out.len() as u64)) {
         headers::forget_representation(&mut head.headers);
     }
     match step {
-        Err(failure) if pump.out.is_empty() => exchange.fail(permit, failure),
+        Err(failure) if pump.out.trim_ascii().is_empty() => exchange.fail(permit, failure),
         Ok(Step::Done) if is_whole => {
             permit.complete();
             Response::from_parts(head, body::full(mem::take(&mut pump.out)))
@@ -103,6 +112,8 @@ struct Pump {
     /// It keeps its place among the agent's requests until the response ends.
     _exchange: Arc<Exchange>,
     source: FromUpstream,
+    length: Option<u64>,
+    has_read: bool,
     decoder: Option<Decoder>,
     filter: Box<dyn Filter>,
     mode: Mode,
@@ -110,6 +121,7 @@ struct Pump {
     /// An observer that cannot follow any further only stops looking.
     blind: bool,
     out: Vec<u8>,
+    withheld: Vec<u8>,
     /// Takes an observer's output.
     discard: Vec<u8>,
     trailers: Option<HeaderMap>,
@@ -129,6 +141,8 @@ impl Pump {
     ) -> Self {
         Self {
             _exchange: exchange.clone(),
+            length: source.size_hint().exact(),
+            has_read: false,
             source,
             decoder,
             filter,
@@ -136,6 +150,7 @@ impl Pump {
             input: Input::Open,
             blind: false,
             out: Vec::new(),
+            withheld: Vec::new(),
             discard: Vec::new(),
             trailers: None,
             reservation: exchange.proxy.budget.reserve(),
@@ -207,6 +222,7 @@ impl Pump {
             })?;
             ready!(settled);
             if self.input == Input::Spent || self.filter.is_done() {
+                self.out.append(&mut self.withheld);
                 return Poll::Ready(Ok(Step::Done));
             }
             // An observed body of known length looks whole with its last byte, and its records must come before that.
@@ -240,12 +256,22 @@ impl Pump {
 
     /// Takes one frame, and returns its data if that needs no decoding.
     fn poll_source(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Failure>> {
+        // The last bytes of a body of known length wait for its end, where the filter may still find a fault.
+        if !self.withheld.is_empty() && self.filter.held() == 0 && !self.source.is_end_stream() {
+            self.out.append(&mut self.withheld);
+        }
         let frame = if self.source.is_end_stream() { None } else { ready!(Pin::new(&mut self.source).poll_frame(cx)?) };
+        if self.mode == Mode::Observe && self.filter.must_hold() {
+            self.stop_observing()?;
+        }
+        self.has_read = true;
         let decoder = self.decoder.as_mut().filter(|_| !self.blind);
         match frame.map(Frame::into_data) {
             Some(Ok(data)) => {
-                if self.mode == Mode::Observe {
-                    self.out.extend_from_slice(&data);
+                match self.mode {
+                    Mode::Observe => self.out.extend_from_slice(&data),
+                    Mode::Withhold => self.withheld.extend_from_slice(&data),
+                    Mode::Rewrite => {}
                 }
                 let Some(decoder) = decoder else { return Poll::Ready(Ok(Some(data))) };
                 decoder.push(data);
@@ -259,6 +285,20 @@ impl Pump {
         Poll::Ready(Ok(None))
     }
 
+    fn stop_observing(&mut self) -> Result<(), Failure> {
+        if self.blind {
+            return Err(unreadable("a rule came into force, and what went before could not be read"));
+        }
+        let head_has_left = self.gathers;
+        let can_rewrite = match self.decoder {
+            None => !head_has_left || self.length.is_none(),
+            Some(_) => !head_has_left && !self.has_read,
+        };
+        self.filter.take_over(can_rewrite);
+        self.mode = if can_rewrite { Mode::Rewrite } else { Mode::Withhold };
+        Ok(())
+    }
+
     fn with_filter(
         &mut self,
         new_bytes: usize,
@@ -270,7 +310,7 @@ impl Pump {
         self.discard.clear();
         let out = if self.mode == Mode::Rewrite { &mut self.out } else { &mut self.discard };
         let done = limits::scan(self.filter.held() + new_bytes, || work(&mut *self.filter, out))
-            .and_then(|()| self.reservation.resize(self.filter.memory()));
+            .and_then(|()| self.reservation.resize(self.filter.memory() + self.withheld.len()));
         self.blind = done.is_err() && self.mode == Mode::Observe;
         if self.blind { Ok(()) } else { done }
     }

@@ -1,5 +1,6 @@
 //! WebSockets are relayed message by message, so that each can be judged as a body would be.
 
+use super::debts::Debts;
 use super::metered::{Meter, Metered};
 use crate::config;
 use crate::error::{Failure, Fault};
@@ -8,7 +9,7 @@ use crate::limits::{self, IdleTimer, Reservation};
 use crate::proxy::exchange::Exchange;
 use crate::proxy::request::{Expected, model::judge_declarations};
 use crate::proxy::response::model::{Answer, Settled};
-use crate::proxy::response::{further, pump::Filter};
+use crate::proxy::response::{further, owed::OwedOutputs, pump::Filter};
 use bytes::Bytes;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
@@ -73,8 +74,8 @@ pub async fn converse(
     let speaks_mcp = AtomicBool::new(permit.protocol() == Protocol::Other);
     let api = if let Protocol::Model(api) = permit.protocol() { Some(api) } else { None };
     let answer = api.map(|api| Answer::for_websocket(exchange.clone(), api).into());
-    let cancelled = Default::default();
-    let relay = Relay { exchange, permit, to_client, to_server, replies, speaks_mcp, cancelled, answer };
+    let (cancelled, debts) = Default::default();
+    let relay = Relay { exchange, permit, to_client, to_server, replies, speaks_mcp, cancelled, answer, debts };
     let ((sent, outbox), (received, inbox)) = (mpsc::channel(READ_AHEAD), mpsc::channel(READ_AHEAD));
 
     let end = tokio::select! {
@@ -123,6 +124,7 @@ struct Relay<'a> {
     cancelled: parking_lot::Mutex<Vec<mcp::RequestId>>,
     /// On a model's path.
     answer: Option<parking_lot::Mutex<Answer>>,
+    debts: parking_lot::Mutex<Debts>,
 }
 
 impl Relay<'_> {
@@ -196,10 +198,10 @@ impl Relay<'_> {
                 send(&self.to_server, message).await?;
                 continue;
             };
-            if let Protocol::Model(api) = self.permit.protocol()
-                && let (Some(edited), _) = judge_declarations(self.exchange, api, &content).await?
-            {
-                content = edited.into();
+            let mut paid = None;
+            if let Protocol::Model(api) = self.permit.protocol() {
+                let judged = judge_declarations(self.exchange, api, &content).await?;
+                (content, paid) = (judged.edited.map_or(content, Into::into), Some(judged.paid));
             }
             let reading = limits::scan(content.len(), || request::read(&Head::default(), &content));
             let reading = reading.map_err(Failure::from)?;
@@ -226,6 +228,7 @@ impl Relay<'_> {
                     }
                 }
             }
+            paid.into_iter().for_each(|paid| self.debts.lock().client_sends(&content, paid));
             // Nothing may wait between this and the sending, or a further request could overtake the message.
             if let (Protocol::Model(api), Some(answer)) = (self.permit.protocol(), &self.answer) {
                 answer.lock().expect(Expected::of(self.exchange, api, &content, true));
@@ -263,6 +266,7 @@ impl Relay<'_> {
         answer: &parking_lot::Mutex<Answer>,
         out: &mut Vec<Vec<u8>>,
     ) -> Result<(), End> {
+        let owed = OwedOutputs::of(self.exchange);
         let mut quiet = IdleTimer::new(self.exchange.config.timeouts.keep_alive);
         let (mut is_text, mut is_settled, mut reservation) = (true, true, self.exchange.proxy.budget.reserve());
         loop {
@@ -285,6 +289,7 @@ impl Relay<'_> {
                 message = messages.recv(), if is_settled => {
                     let Some((message, _)) = message else { return Ok(()) };
                     match content_of(&message) {
+                        Some((content, _)) if self.debts.lock().server_sent(&content, &owed) => {}
                         Some((content, text)) => {
                             answer.lock().joiner.push(&content);
                             (is_text, is_settled) = (text, false);
@@ -294,6 +299,11 @@ impl Relay<'_> {
                 }
             }
             reservation.resize(answer.lock().memory())?;
+            let awaited = answer.lock().joiner.take_awaited();
+            for output in awaited {
+                let message = self.debts.lock().inject(output);
+                send(&self.to_server, Message::text(message)).await?;
+            }
             if !out.is_empty() {
                 self.send_all(out, is_text).await?;
                 quiet.broken();

@@ -1,6 +1,7 @@
 //! A WebSocket's upgrade. It goes through only where its frames can be judged.
 
 mod conversation;
+mod debts;
 mod metered;
 
 use super::request::{self, Outgoing};

@@ -60,7 +60,8 @@ impl Api {
 
     /// Whether a WebSocket's frames are judged. If not, its upgrade must be refused.
     pub fn judges_websocket(self) -> bool {
-        matches!(self, Self::Responses | Self::Realtime)
+        // The last three have no WebSocket, but other services have one at such paths.
+        matches!(self, Self::Responses | Self::Realtime | Self::Cohere | Self::Mistral | Self::Vercel)
     }
 
     /// A JSON error whose message this API's SDKs show.

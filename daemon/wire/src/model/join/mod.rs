@@ -127,7 +127,7 @@ impl Joiner {
             }
             Outcome::Further(request) => {
                 if !self.socket {
-                    self.owed.extend(self.filter.take_owed());
+                    self.keep_debts();
                     self.filter = recording::filter(self.api, self.options, false);
                 }
                 Ok(Next::Further(request))
@@ -220,15 +220,30 @@ impl Joiner {
         self.lanes.values_mut().flatten().for_each(Answer::shed);
     }
 
-    /// Removed calls whose output the vendor's stored copy still waits for.
+    /// What later requests must tell the vendor: [`AnswerFilter::take_owed`] and [`AnswerFilter::take_stand_ins`].
     pub fn take_owed(&mut self) -> Vec<Owed> {
-        self.owed.extend(self.filter.take_owed());
+        self.keep_debts();
         std::mem::take(&mut self.owed)
+    }
+
+    /// See [`AnswerFilter::take_awaited`].
+    pub fn take_awaited(&mut self) -> Vec<Owed> {
+        self.filter.take_awaited()
+    }
+
+    /// For an answer that was only observed so far. Unless it can be rewritten, a change to it is an error.
+    pub fn take_over(&mut self, can_rewrite: bool) {
+        if can_rewrite { self.filter.take_over() } else { self.filter.forbid_changes() }
     }
 
     /// Answers that have ended, and that differ from the model's real turns. [`restore`] needs them.
     pub fn take_joined(&mut self) -> Vec<Joined> {
         std::mem::take(&mut self.joined)
+    }
+
+    fn keep_debts(&mut self) {
+        self.owed.extend(self.filter.take_owed());
+        self.owed.extend(self.filter.take_stand_ins());
     }
 
     fn answers(&self) -> impl Iterator<Item = &Answer> {

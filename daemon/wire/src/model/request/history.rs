@@ -1,6 +1,6 @@
 //! Makes the turn after a removed call one that the vendor accepts.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 
@@ -96,6 +96,7 @@ pub fn notice_id(item: &mut Node) -> Result<Option<String>> {
 /// goes as a plain message, without the reasoning. `stored` are the calls that the vendor has in this turn already.
 pub fn replace_notices(body: &mut Node, stand_ins: &[&Owed], stored: &[&Owed]) -> Result<()> {
     let Some(input) = body.items_at(&["input"])? else { return Ok(()) };
+    let mut stand_ins: HashMap<_, _> = stand_ins.iter().map(|known| (&known.continuation, known)).collect();
     for mut item in std::mem::take(input) {
         let Some(id) = notice_id(&mut item)? else {
             input.push(item);
@@ -103,7 +104,7 @@ pub fn replace_notices(body: &mut Node, stand_ins: &[&Owed], stored: &[&Owed]) -
         };
         let is_reference = item.at(&["content"])?.is_none();
         let follows_reasoning = input.last_mut().map_or(Ok(false), is_reasoning)?;
-        match stand_ins.iter().find(|known| known.continuation == id) {
+        match stand_ins.remove(&id) {
             Some(known) if stored.iter().any(|owed| owed.call_id == known.call_id) => {}
             Some(known) if is_reference || follows_reasoning => {
                 let (call, output) = (&known.output[0], &known.output[1]);

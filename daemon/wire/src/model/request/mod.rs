@@ -89,6 +89,8 @@ impl<'a> ModelRequest<'a> {
             for item in body.items_at(&["input"])?.into_iter().flatten() {
                 self.notices.extend(history::notice_id(item)?.filter(|_| self.notices.len() < MAX_OPEN));
             }
+            self.notices.sort_unstable();
+            self.notices.dedup();
         }
         if self.api == Api::Anthropic && has("_tool_use\"") {
             self.orphans = history::orphans(body)?;
