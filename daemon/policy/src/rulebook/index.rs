@@ -13,6 +13,7 @@ pub struct Index {
     /// The refusal that a call of an unknown tool meets. It is no bare `*`.
     pub strictest: Option<Rule>,
     pub could_refuse: bool,
+    pub asks: bool,
     pub refuses_by_condition: bool,
     pub allows_by_condition: bool,
     /// Whether some rule asks more of a call than its own names.
@@ -23,6 +24,7 @@ impl Index {
     pub fn new(rules: Vec<Rule>) -> Self {
         let any = |test: fn(&Rule) -> bool| rules.iter().any(test);
         let could_refuse = any(|rule| !rule.allows() || rule.limit.is_some());
+        let asks = any(|rule| rule.policy.action == toolgate_api::Action::Ask);
         let refuses_by_condition = any(|rule| rule.condition.is_some() && !rule.allows());
         let allows_by_condition = any(|rule| rule.condition.is_some() && rule.allows());
         let reads_calls = any(|rule| rule.condition.is_some() || rule.policy.tool.starts_with(LOCAL));
@@ -43,7 +45,7 @@ impl Index {
         }
         let groups = groups.into_iter().map(|(pattern, rules)| (key_of(&pattern), Group::new(rules)));
         let (plain, conditional) = (ByPrefix::new(plain), ByPrefix::new(groups.collect()));
-        Self { plain, conditional, strictest, could_refuse, refuses_by_condition, allows_by_condition, reads_calls }
+        Self { plain, conditional, strictest, could_refuse, asks, refuses_by_condition, allows_by_condition, reads_calls }
     }
 
     /// The rules whose folded prefix starts with the folded text.

@@ -87,6 +87,10 @@ impl Rulebook {
         self.indexes(agent).any(|index| index.refuses_by_condition)
     }
 
+    pub fn could_ask(&self, agent: &str) -> bool {
+        self.indexes(agent).any(|index| index.asks)
+    }
+
     /// The rule for a request or, with none, for a connection. A connection has no rule where that depends on its
     /// requests: it is let in, and read.
     pub fn host_rule(&self, agent: &str, target: &HostPort, request: Option<RequestLine>) -> Option<&HostRule> {
