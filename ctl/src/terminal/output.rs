@@ -111,7 +111,11 @@ pub fn fields<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String 
 
 fn columns<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
     let mut table = comfy_table::Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.load_style(presets::NOTHING);
+    // A serial line, or a pty that nobody has sized, says that it has no columns.
+    if table.width().is_some_and(|width| width > 0) {
+        table.set_content_arrangement(ContentArrangement::Dynamic);
+    }
     table.add_rows(rows.map(|row| row.map(|cell| safe(&cell))));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));

@@ -2,9 +2,12 @@
 
 use super::*;
 
+/// The mock model insists, and these tests are about one refusal.
+const STOP: &str = "model.on_refusal = 'stop'";
+
 #[tokio::test]
 async fn a_refusal_quotes_the_part_to_the_agent_and_not_to_the_trail() {
-    let (gate, model) = (Toolgate::start().await, Model::start().await);
+    let (gate, model) = (Toolgate::with(STOP).await, Model::start().await);
     set_up(&gate, &[NO_FORCE, KEYS]).await;
     let agent = coder(&gate).await;
     assert_eq!(model.runs(&agent, "git status && echo hunter2 > ok").await, Ok(()));
@@ -29,7 +32,7 @@ async fn a_refusal_quotes_the_part_to_the_agent_and_not_to_the_trail() {
 
 #[tokio::test]
 async fn the_workspace_is_the_tokens_or_else_the_agents() {
-    let (mut gate, model) = (Toolgate::start().await, Model::start().await);
+    let (mut gate, model) = (Toolgate::with(STOP).await, Model::start().await);
     set_up(&gate, &[STAY_IN]).await;
     let token = gate.add_agent("coder").await;
     let agent = gate.client().with_token(&token);
@@ -63,7 +66,7 @@ async fn run_tells_the_daemon_its_directory_and_the_users_home() {
 
 #[tokio::test]
 async fn a_cd_lasts_only_if_its_call_runs() {
-    let (gate, model) = (Toolgate::start().await, Model::start().await);
+    let (gate, model) = (Toolgate::with(STOP).await, Model::start().await);
     set_up(&gate, &["policy add hooks --deny local:write --path **/.git/hooks/**", NO_FORCE]).await;
     let agent = coder(&gate).await;
     assert!(model.runs(&agent, "cd .git && git push -f").await.is_err());
@@ -76,7 +79,7 @@ async fn a_cd_lasts_only_if_its_call_runs() {
 
 #[tokio::test]
 async fn an_approval_shows_its_part_and_stands_only_for_its_rule() {
-    let (gate, model) = (Toolgate::start().await, Model::start().await);
+    let (gate, model) = (Toolgate::with(STOP).await, Model::start().await);
     let asks = [
         "policy add push --ask local:shell --command 'git push'",
         "policy add publish --ask Bash --command 'npm publish'",
@@ -106,7 +109,7 @@ async fn an_approval_shows_its_part_and_stands_only_for_its_rule() {
 
 #[tokio::test]
 async fn every_limit_that_a_part_meets_is_charged_or_none() {
-    let (gate, model) = (Toolgate::start().await, Model::start().await);
+    let (gate, model) = (Toolgate::with(STOP).await, Model::start().await);
     let limits = [
         "policy add ls --allow Bash --command ls --limit 2/hour",
         "policy add curl --allow Bash --command curl --limit 1/hour",
@@ -120,7 +123,7 @@ async fn every_limit_that_a_part_meets_is_charged_or_none() {
 
 #[tokio::test]
 async fn a_call_in_a_script_is_charged_once_when_it_comes_by_again() {
-    let (gate, model, server) = (Toolgate::start().await, Model::start().await, Origin::mcp().await);
+    let (gate, model, server) = (Toolgate::with(STOP).await, Model::start().await, Origin::mcp().await);
     let register = format!("server add notes {}", server.url("/mcp"));
     set_up(&gate, &[&register, "policy add few --allow mcp:notes:read --limit 1/hour"]).await;
     let agent = coder(&gate).await;
@@ -148,7 +151,7 @@ async fn a_number_is_compared_as_it_was_written_and_a_list_shows_what_may_pass()
 
 #[tokio::test]
 async fn monitor_mode_records_enough_to_suggest_an_allow_list() {
-    let (gate, model) = (Toolgate::start().await, Model::start().await);
+    let (gate, model) = (Toolgate::with(STOP).await, Model::start().await);
     let agent = coder(&gate).await;
     let work = async || {
         assert_eq!(model.runs(&agent, "git status && cargo test -q > log").await, Ok(()));
@@ -167,7 +170,7 @@ async fn monitor_mode_records_enough_to_suggest_an_allow_list() {
 
 #[tokio::test]
 async fn doctor_names_a_tool_with_a_command_until_it_is_mapped() {
-    let (gate, model) = (Toolgate::start().await, Model::start().await);
+    let (gate, model) = (Toolgate::with(STOP).await, Model::start().await);
     let agent = coder(&gate).await;
     for (tool, key) in [("terminal", "command"), ("Bash", "command"), ("task", "command"), ("note", "text")] {
         assert_eq!(model.calls(&agent, tool, json!({key: "git push -f"})).await, Ok(()));

@@ -53,7 +53,7 @@ impl Surface {
 /// A daemon for any number of scenes. Its guard blocks the word `secret`.
 pub async fn daemon(toml: &str) -> Toolgate {
     let base = "dial_out = { hosts = ['localhost'], allow_reserved = ['127.0.0.0/8'] }\naudit.arguments = true";
-    let gate = Toolgate::with(&format!("{base}\n{toml}")).await;
+    let gate = Toolgate::with(&format!("{base}\nmodel.on_refusal = 'stop'\n{toml}")).await;
     // Not on `builtin`, or `http_request` would be blocked before the call in its body is judged.
     let rule = json!({"id": "hush", "pattern": r"secret\S*", "surfaces": ["mcp", "a2a", "model"]});
     gate.api("PUT", "/api/tool-guard", json!({"enabled": true, "rules": [rule]})).await;

@@ -78,8 +78,8 @@ async fn a_call_is_repeated_with_its_state_and_one_that_needs_input_is_an_error(
     for _ in 0..6 {
         assert_error(&run(&gate, "asks").await, 502, "upstream", "needs input");
     }
-    assert_calls(&gate, &[&[("slow", "completed"), ("endless", "failed")], &[("asks", "failed"); 6][..]].concat())
-        .await;
+    let first = [("mcp:notes:slow", "completed"), ("mcp:notes:endless", "failed")];
+    assert_calls(&gate, &[&first, &[("mcp:notes:asks", "failed"); 6][..]].concat()).await;
 }
 
 #[tokio::test]

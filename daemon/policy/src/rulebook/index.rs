@@ -45,7 +45,16 @@ impl Index {
         }
         let groups = groups.into_iter().map(|(pattern, rules)| (key_of(&pattern), Group::new(rules)));
         let (plain, conditional) = (ByPrefix::new(plain), ByPrefix::new(groups.collect()));
-        Self { plain, conditional, strictest, could_refuse, asks, refuses_by_condition, allows_by_condition, reads_calls }
+        Self {
+            plain,
+            conditional,
+            strictest,
+            could_refuse,
+            asks,
+            refuses_by_condition,
+            allows_by_condition,
+            reads_calls,
+        }
     }
 
     /// The rules whose folded prefix starts with the folded text.

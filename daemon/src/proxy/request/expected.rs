@@ -16,7 +16,8 @@ impl Expected {
         let outlook = exchange.proxy.gate.outlook(&exchange.caller);
         let mut reservation = exchange.proxy.budget.reserve();
         let keeps = outlook.rounds > 0 && can_edit && reservation.resize_if_spare(request.len());
-        if !keeps && !(outlook.could_wait && exchange.config.model.notice) {
+        let tells_of_waits = outlook.could_wait && exchange.config.model.notice;
+        if !keeps && !tells_of_waits {
             return None;
         }
         let (path, rounds) = (exchange.target.path.path(), if keeps { outlook.rounds } else { 0 });

@@ -66,7 +66,8 @@ export async function toolRules({ params }) {
     title: 'Tool rules',
     search: params.search,
     load: () => get(inOrg('tool-policies')),
-    text: (rule) => [rule.name, rule.tool, rule.subject, rule.action, rule.class, rule.limit, conditionsText(rule)].join(' '),
+    text: (rule) =>
+      [rule.name, rule.tool, rule.subject, rule.action, rule.class, rule.limit, conditionsText(rule)].join(' '),
     columns: [
       { title: 'On', class: 'tight', sort: (rule) => rule.enabled, cell: enabled },
       NAME,

@@ -61,7 +61,8 @@ export function toolRuleDialog({ rule, draft = rule ?? {}, names, done }) {
     field('Tool', tool, 'A name, with an optional * at its end: delete_*, mcp:github:*, a2a:billing.', names),
     h('div.pair', field('Action', action), agentField),
     h('div.pair', field('Priority', priority, 'The lower number wins a tie.'), limitField, classField),
-    rule?.when && h('div', conditions(rule), h('p.muted', 'These conditions stay. toolgatectl policy set changes them.')),
+    rule?.when &&
+      h('div', conditions(rule), h('p.muted', 'These conditions stay. toolgatectl policy set changes them.')),
   ];
   formDialog({ title: rule ? 'Edit tool rule' : 'Add tool rule', body, label: 'Save rule', action: save });
 }

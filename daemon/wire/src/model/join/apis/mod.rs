@@ -119,6 +119,9 @@ pub trait Joinable: Send + Sync {
         Ok(())
     }
 
+    /// What [`Self::adapt`] makes of a whole part.
+    fn adapt_part(&self, _part: &mut Value, _earlier: &[Value]) {}
+
     /// The content of a later round's opening, as events of its own.
     fn unpack_opening(&self, _opening: &Value) -> Vec<Message> {
         Vec::new()

@@ -92,14 +92,20 @@ impl Joinable for Responses {
     /// each answer anew.
     fn adapt(&self, event: &mut Node, SoFar { shown, earlier, .. }: SoFar) -> Result<()> {
         let set_apart = |holder: &mut Node, key: &str| -> Result<()> {
-            let taken = holder.string_at(&[key])?.filter(|id| earlier.iter().any(|item| item["id"] == **id));
-            Ok(taken.map_or(Ok(()), |id| holder.set(key, format!("{id}_{}", earlier.len()).as_str()))?)
+            let id = holder.string_at(&[key])?.and_then(|id| id_apart(&id, earlier));
+            Ok(id.map_or(Ok(()), |id| holder.set(key, id.as_str()))?)
         };
         set_apart(event, "item_id")?;
         event.at(&["item"])?.map(|item| set_apart(item, "id")).transpose()?;
         let Some(response) = event.at(&["response"])? else { return Ok(()) };
         response.items_at(&["output"])?.into_iter().flatten().try_for_each(|item| set_apart(item, "id"))?;
         Ok(shown.id.as_deref().map_or(Ok(()), |id| response.set("id", id))?)
+    }
+
+    fn adapt_part(&self, item: &mut Value, earlier: &[Value]) {
+        if let Some(id) = item["id"].as_str().and_then(|id| id_apart(id, earlier)) {
+            set(item, "id", id);
+        }
     }
 
     fn parts_in<'n>(&self, ending: &'n mut Node) -> Result<Option<&'n mut Vec<Node>>> {
@@ -208,4 +214,9 @@ impl Joinable for Responses {
 fn event(shown: &Turn, mut fields: Value) -> Value {
     shown.head.as_object().into_iter().flatten().for_each(|(key, value)| set(&mut fields, key, value.clone()));
     fields
+}
+
+/// Another id, if an earlier item has this one.
+fn id_apart(id: &str, earlier: &[Value]) -> Option<String> {
+    earlier.iter().any(|item| item["id"] == id).then(|| format!("{id}_{}", earlier.len()))
 }

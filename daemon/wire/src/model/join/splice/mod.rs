@@ -254,6 +254,9 @@ impl Splice {
 
     pub fn next_round(&mut self, out: &mut impl Output) -> Result<()> {
         let mut parts = self.round.turn.parts.clone();
+        if !self.is_document {
+            parts.iter_mut().for_each(|part| self.joinable.adapt_part(part, &self.earlier));
+        }
         self.round.insert_notes(&mut parts);
         self.earlier.append(&mut parts);
         self.needs_gap = None;
