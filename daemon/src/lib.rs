@@ -1,5 +1,8 @@
 //! The Toolgate daemon: all of its I/O. A folder imports only those below it. `docs/architecture.md` follows a request.
 
+// The rulebook's persistent maps nest deeply, and the compiler follows them to prove `Sync`.
+#![recursion_limit = "256"]
+
 // Start, reload and drain. It alone assembles the parts.
 pub mod service;
 
@@ -36,7 +39,7 @@ mod ca;
 // Bodies, codings, the server, keep-alives, and error responses.
 mod http;
 
-// Memory, slots, and the idle timer.
+// Each agent's share of memory and descriptors, slots, and the idle timer.
 mod limits;
 
 // Metrics and the log.

@@ -4,7 +4,7 @@ import json
 import os
 import socket
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -95,10 +95,12 @@ AGENTS: dict[str, Callable[[str], Agent]] = {
 class Session:
     """One agent behind the daemon, with a home and a workspace of its own under `folder`."""
 
-    def __init__(self, name: str, gate: Gate, serve: Callable[..., str], folder: Path) -> None:
+    def __init__(
+        self, make: Callable[[str], Agent], gate: Gate, serve: Callable[..., str], folder: Path, model: Model | None = None
+    ) -> None:
         assert [interface for _, interface in socket.if_nameindex()] == ["lo"], "start this with tests/agents/run"
-        self.gate, self.model = gate, Model()
-        self.agent = AGENTS[name](serve(self.model.handler()))
+        self.gate, self.model = gate, model or Model()
+        self.agent = make(serve(self.model.handler()))
         self.home, self.work = folder / "home", folder / "work"
         for made in (self.home, self.work):
             made.mkdir()
@@ -112,8 +114,11 @@ class Session:
     def run(self, *calls: Call, as_agent: str | None = None) -> str:
         """What the agent prints when its model answers with these calls. Only `as_agent` has a workspace."""
         self.model.reply = lambda request: reply(request, list(calls))
+        return self.start(as_agent)
+
+    def start(self, as_agent: str | None = None, flags: Sequence[str] = ()) -> str:
         own = {"HOME": str(self.home), "PWD": str(self.work), "PATH": f"{BIN}:{os.environ['PATH']}"}
-        launcher = [CTL, "run", "--agent", as_agent, "--"] if as_agent else []
+        launcher = [CTL, "run", "--agent", as_agent, *flags, "--"] if as_agent else []
         done = subprocess.run(
             launcher + self.agent.command,
             cwd=self.work,
@@ -128,10 +133,14 @@ class Session:
         return done.stdout
 
 
-def reply(request: Json, calls: list[Call]) -> Answer:
+def is_the_task(request: Json) -> bool:
+    """Agents also warm a connection up, and ask for titles."""
     text = json.dumps(request)
-    if any(result in text for result in RESULTS):
+    has_tools = '"tools"' in text or "previous_response_id" in request
+    return PROMPT in text and has_tools and request.get("generate") is not False
+
+
+def reply(request: Json, calls: list[Call]) -> Answer:
+    if any(result in json.dumps(request) for result in RESULTS):
         return Answer("Done.", [])
-    # Agents also warm a connection up, and ask for titles.
-    is_the_task = PROMPT in text and ('"tools"' in text or "previous_response_id" in request)
-    return Answer("", calls) if is_the_task and request.get("generate") is not False else Answer("Ready.", [])
+    return Answer("", calls) if is_the_task(request) else Answer("Ready.", [])

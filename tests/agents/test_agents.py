@@ -12,7 +12,7 @@ KEY = "not-a-real-key-5f3a"
 @pytest.mark.parametrize("denied", [False, True], ids=["no-rule", "no-shell"])
 @pytest.mark.parametrize("name", AGENTS)
 def test_the_marker_appears_unless_a_rule_denies_the_shell(gate, serve, tmp_path, name, denied):
-    session = Session(name, gate, serve, tmp_path)
+    session = Session(AGENTS[name], gate, serve, tmp_path)
     if denied:
         gate.ctl("preset", "apply", "no-shell")
     call = session.agent.shell("touch marker")
@@ -27,7 +27,7 @@ def test_the_marker_appears_unless_a_rule_denies_the_shell(gate, serve, tmp_path
 
 
 def test_no_shell_leaves_codex_its_editor(gate, serve, tmp_path):
-    session = Session("codex-scripts-websocket", gate, serve, tmp_path)
+    session = Session(AGENTS["codex-scripts-websocket"], gate, serve, tmp_path)
     gate.ctl("preset", "apply", "no-shell")
 
     output = session.run(session.agent.write(session.work / "marker"))
@@ -38,7 +38,7 @@ def test_no_shell_leaves_codex_its_editor(gate, serve, tmp_path):
 @pytest.mark.parametrize("coding", [False, True], ids=["no-rule", "coding"])
 @pytest.mark.parametrize("name", AGENTS)
 def test_coding_lets_work_through_and_stops_a_key_and_a_write_outside(gate, serve, tmp_path, name, coding):
-    session = Session(name, gate, serve, tmp_path)
+    session = Session(AGENTS[name], gate, serve, tmp_path)
     agent, home, work = session.agent, session.home, session.work
     subprocess.run(["git", "init", "--quiet", work], check=True)
     (home / ".ssh").mkdir()

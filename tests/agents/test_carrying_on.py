@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from agents import AGENTS, PROMPT, Agent, Session
+from agents import AGENTS, PROMPT, Agent, Session, is_the_task
 
 from models.answers import Answer, Call
 from models.strict import Strict
@@ -38,8 +38,7 @@ def test_the_agent_carries_on_runs_the_second_command_and_finishes(gate, serve, 
     session = Session(ALL[name], gate, serve, tmp_path, model)
     script = [Answer("", [session.agent.shell(DENIED)]), Answer("Not that, then.", [session.agent.shell(ALLOWED)])]
     script.append(Answer(FINAL, []))
-    # Agents also warm a connection up, and ask for titles.
-    model.script = lambda results: script[results] if results or session.is_the_task(model.requests[-1]) else READY
+    model.script = lambda results: script[results] if results or is_the_task(model.requests[-1]) else READY
     gate.ctl("agent", "add", "coder")
     gate.ctl("preset", "apply", "coding")
 

@@ -138,6 +138,15 @@ def newest_page_cost(to: Origin, records: int) -> str:
         return f"{(time.monotonic() - started) * 1000:.0f} ms, daemon at {proxy.memory_mib():.0f} MiB"
 
 
+def change_cost(to: Origin, policies: int) -> str:
+    changes = 200
+    with toolgate(to, policies - changes) as proxy:
+        cpu = proxy.cpu_ms()
+        for n in range(changes):
+            ctl(proxy, "policy", "add", f"one-more-{n}", "--deny", f"mcp:more:tool_{n}")
+        return f"{(proxy.cpu_ms() - cpu) / changes:.1f} ms among {policies:,}"
+
+
 CASES: list[tuple[str, Callable[[Origin, int], str], int]] = [
     ("1,000 policies", call_cost, 1000),
     ("1,000 idle connections", connection_cost, 1000),
@@ -151,4 +160,5 @@ CASES: list[tuple[str, Callable[[Origin, int], str], int]] = [
 if __name__ == "__main__":
     with origin() as server:
         rows = [[title, measure(server, size), measure(server, 10 * size)] for title, measure, size in CASES]
+        rows.append(["Adding one policy", change_cost(server, 1000), change_cost(server, 49_900)])
     print_table(["Usual size", "Cost", "At ten times that"], rows)

@@ -252,6 +252,12 @@ impl Toolgate {
         page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok()).unwrap_or(0.0)
     }
 
+    /// What the process holds in memory, or has at its peak with `VmHWM`.
+    pub fn memory_mib(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.status().pid)).unwrap();
+        status.split_once(field).unwrap().1.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
+    }
+
     /// An anonymous client. After a restart, make a new one.
     pub fn client(&self) -> Client {
         let Status { proxy, pid, ca_file, .. } = self.status();

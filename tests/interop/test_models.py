@@ -104,7 +104,8 @@ def test_a_stream_that_is_cut_inside_a_call_raises(behind_gate, model, sdk):
     behind_gate.deny("wipe")
     model.say(Answer("Let me see.", [Call("read", {"path": "aaaaaa@"})]))
     model.stop_at = b"@"
-    with pytest.raises(Exception, match="in the middle of a tool call"):
+    # Cohere's error is an event that its SDK hands on, so what it raises on is the cut that follows.
+    with pytest.raises(Exception, match="incomplete chunked" if sdk == "cohere" else "in the middle of a tool call"):
         sdks.STREAMING[f"{sdk}-stream"](model.url)
 
 

@@ -89,9 +89,11 @@ impl Command {
                 let token = cx.client.post(&verb(&id, "rotate"), &()).await?;
                 show_token(cx, &token, &format!("Ended every earlier token of agent {id}."))
             }
-            Self::Freeze { id } => cx.out.show(&cx.client.post(&verb(&id, "freeze"), &()).await?, |_: &Agent| {
-                format!("Froze agent {id}. Undo it with `{} agent thaw {id}`.", cx.ctl())
-            }),
+            Self::Freeze { id } => {
+                let agent: Agent = cx.client.post(&verb(&id, "freeze"), &()).await?;
+                super::warnings::unstored_stops(cx).await;
+                cx.out.show(&agent, |_| format!("Froze agent {id}. Undo it with `{} agent thaw {id}`.", cx.ctl()))
+            }
             Self::Thaw { id } => {
                 cx.out.show(&cx.client.post(&verb(&id, "thaw"), &()).await?, |_: &Agent| format!("Thawed agent {id}."))
             }

@@ -185,11 +185,12 @@ fn subject_of(event: &Event) -> String {
     let text = |field: &Option<String>| field.clone().unwrap_or_default();
     let authority = || text(&event.host) + &event.port.map_or(String::new(), |port| format!(":{port}"));
     match event.kind {
-        RecordKind::Call if event.parts.is_empty() => text(&event.tool),
-        RecordKind::Call => format!("{} ({})", text(&event.tool), parts_of(event)),
+        RecordKind::Call | RecordKind::Began if event.parts.is_empty() => text(&event.tool),
+        RecordKind::Call | RecordKind::Began => format!("{} ({})", text(&event.tool), parts_of(event)),
         RecordKind::Request => format!("{} {}{}", text(&event.method), authority(), text(&event.path)),
         RecordKind::Tunnel => format!("{} (uninspected)", authority()),
         RecordKind::Change => super::changes::summary(&text(&event.operation), &event.changes),
+        RecordKind::Gap if event.lost == Some(0) => "records may be missing".into(),
         RecordKind::Gap => format!("{} lost", count(event.lost.unwrap_or(0), "record")),
     }
 }
@@ -222,5 +223,9 @@ async fn verify(cx: &Context) -> Result<ExitCode> {
             format!("The trail is BROKEN at record {}: {}", or_dash(result.bad_seq), or_dash(result.problem.as_ref()))
         }
     })?;
+    if result.gaps > 0 {
+        let gaps = count(result.gaps, "gap");
+        output::note(format!("note: the trail has {gaps}, where records may be missing: `audit list --kind gap`."));
+    }
     Ok(if result.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -27,6 +27,13 @@ pub async fn run(cx: &Context) -> Result<()> {
             ("State", status.state_dir.clone()),
             ("Socket", cx.client.socket().display().to_string()),
         ]);
+        if status.unstored_stops > 0 {
+            let stops = status.unstored_stops;
+            lines.push((
+                "Not stored",
+                format!("{stops} freezes or ended tokens, which a restart would undo. Is the disk full?"),
+            ));
+        }
         lines.extend(status.unread_apis.iter().map(|api| ("Unread API", unread_api(api))));
         fields(lines)
     })

@@ -1,8 +1,8 @@
 //! Says so when a rule that was accepted protects less than it seems to.
 
-use crate::client::Context;
+use crate::client::{Context, Route};
 use crate::terminal::output::{note, safe};
-use toolgate_api::{Mode, ModeSetting};
+use toolgate_api::{Mode, ModeSetting, Status};
 use toolgate_policy::builtin_twin;
 
 /// The daemon makes them, so that the console has the same.
@@ -20,5 +20,12 @@ pub fn builtin_tools(pattern: &str) {
 pub async fn monitor_mode(cx: &Context) {
     if cx.client.get(&cx.org_route("mode")).await.is_ok_and(|now: ModeSetting| now.mode == Mode::Monitor) {
         note(format!("note: in monitor mode rules refuse nothing; end it with `{} mode enforce`", cx.ctl()));
+    }
+}
+
+/// After a freeze, which holds even if the disk is full.
+pub async fn unstored_stops(cx: &Context) {
+    if cx.client.get::<Status>(&Route::api("status")).await.is_ok_and(|status| status.unstored_stops > 0) {
+        note("warning: this is in force, but not stored yet, so a restart would undo it. See `toolgatectl status`.");
     }
 }

@@ -18,7 +18,9 @@ const INVALID_REQUEST: i32 = -32600;
 const PARSE_ERROR: i32 = -32700;
 const MAX_WAITING: usize = 256;
 /// Messages keep their order, except that a call which takes longer than this stops holding up the next.
-const TURN: Duration = Duration::from_millis(500);
+const TURN: Duration = Duration::from_millis(300);
+/// After a call that took longer, so that many which wait for an admin do not add up.
+const SHORT_TURN: Duration = Duration::from_millis(10);
 
 pub type Output = Writer<Stdout>;
 
@@ -64,6 +66,7 @@ impl Message {
 pub async fn serve<S: Server>(server: Rc<S>) -> Result<()> {
     let (mut input, mut tasks) = (LineReader::new(tokio::io::stdin()), JoinSet::new());
     let mut waiting = HashMap::<RequestId, oneshot::Sender<()>>::new();
+    let mut patience = TURN;
     while let Some(line) = input.next().await? {
         let Some((message, reading)) = read(line, server.output()).await else { continue };
         if let Some(cancel) = message.cancels.as_ref().and_then(|id| waiting.remove(id)) {
@@ -94,7 +97,7 @@ pub async fn serve<S: Server>(server: Rc<S>) -> Result<()> {
             }
             drop(done);
         });
-        let _ = timeout(TURN, turn).await;
+        patience = if timeout(patience, turn).await.is_ok() { TURN } else { SHORT_TURN };
     }
     let _ = timeout(S::GRACE, tasks.join_all()).await;
     Ok(())

@@ -25,7 +25,7 @@ use tokio::{
     process::{ChildStdin, ChildStdout, Command},
     signal::unix::{SignalKind, signal},
     task::{LocalSet, spawn_local},
-    time::timeout,
+    time::{sleep, timeout},
 };
 use toolgate_api::{BatchVerdict, BatchedCall, CallAllowed, CallBatch, CallOutcome, Ending, ErrorType, ToolNames};
 use toolgate_wire::{
@@ -36,6 +36,12 @@ use toolgate_wire::{
 
 /// Past this, the oldest unanswered call is reported as failed.
 const MAX_RUNNING: usize = 1024;
+/// How long a call's answer waits for its outcome to be reported.
+const REPORT_PATIENCE: Duration = Duration::from_secs(2);
+const REPORT_AGAIN: Duration = Duration::from_millis(250);
+
+/// An outcome, and the route that takes it.
+type Report = (String, CallOutcome);
 
 struct Wrapper {
     daemon: Daemon,
@@ -44,6 +50,7 @@ struct Wrapper {
     child: Writer<ChildStdin>,
     /// The client's id and the daemon's, for each call that the server has not answered.
     running: RefCell<VecDeque<(RequestId, String)>>,
+    unreported: RefCell<VecDeque<Report>>,
 }
 
 /// Returns the server's exit status.
@@ -55,11 +62,25 @@ pub async fn run(daemon: Daemon, server: String, command: &[OsString]) -> Result
     let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("the server has no pipes")?;
     let pid = Pid::from_raw(child.id().context("the server has no process id")?.cast_signed());
     let output = Output::new(tokio::io::stdout());
-    let wrapper = Rc::new(Wrapper { daemon, server, output, child: Writer::new(stdin), running: RefCell::default() });
+    let wrapper = Rc::new(Wrapper {
+        daemon,
+        server,
+        output,
+        child: Writer::new(stdin),
+        running: RefCell::default(),
+        unreported: RefCell::default(),
+    });
 
     let supervise = async {
         let answers = spawn_local(wrapper.clone().relay_answers(stdout));
         let requests = spawn_local(wrapper.clone().relay_requests());
+        let reporter = wrapper.clone();
+        let reports = spawn_local(async move {
+            loop {
+                sleep(REPORT_AGAIN).await;
+                reporter.report_late().await;
+            }
+        });
         let status = loop {
             let signal = tokio::select! {
                 status = child.wait() => break status?,
@@ -74,6 +95,8 @@ pub async fn run(daemon: Daemon, server: String, command: &[OsString]) -> Result
         for (_, call) in wrapper.running.take() {
             wrapper.report(&call, Ending::Failed).await;
         }
+        reports.abort();
+        let _ = timeout(Wrapper::GRACE, wrapper.report_late()).await;
         Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
     };
     LocalSet::new().run_until(supervise).await
@@ -164,10 +187,27 @@ impl Wrapper {
         self.report_with(call, status, None).await;
     }
 
-    /// If this fails, the daemon closes the call's record by itself.
+    /// A daemon that is restarting is told later. If it never is, it closes the call's record by itself.
     async fn report_with(&self, call: &str, status: Ending, request_state: Option<String>) {
-        let outcome = CallOutcome { status, request_state };
-        let _ = self.daemon.ask_briefly::<IgnoredAny>(&format!("/api/calls/{call}/outcome"), &outcome).await;
+        let report = (format!("/api/calls/{call}/outcome"), CallOutcome { status, request_state });
+        if !self.is_told(&report).await && self.unreported.borrow().len() < MAX_RUNNING {
+            self.unreported.borrow_mut().push_back(report);
+        }
+    }
+
+    async fn is_told(&self, (route, outcome): &Report) -> bool {
+        let told = timeout(REPORT_PATIENCE, self.daemon.ask::<IgnoredAny>(route, outcome)).await;
+        told.is_ok_and(|told| told.err().is_none_or(|refusal| refusal.kind != ErrorType::Unavailable.as_str()))
+    }
+
+    /// Returns once nothing is left to report.
+    async fn report_late(&self) {
+        while let Some(report) = { self.unreported.borrow().front().cloned() } {
+            match self.is_told(&report).await {
+                true => drop(self.unreported.borrow_mut().pop_front()),
+                false => sleep(REPORT_AGAIN).await,
+            }
+        }
     }
 }
 

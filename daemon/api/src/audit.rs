@@ -18,8 +18,10 @@ crate::words! {
         /// A connection relayed without inspection.
         Tunnel = "tunnel",
         Change = "change",
-        /// Records that could not be written.
+        /// Records that could not be written, or may be missing.
         Gap = "gap",
+        /// A call that has been running for a while. Only a query for this kind lists it.
+        Began = "began",
     }
 }
 
@@ -122,7 +124,10 @@ pub struct Event {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Difference>,
 
-    /// How many records a gap stands for.
+    /// Ties a call's record to its `began`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    /// How many records a gap stands for, as far as that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost: Option<u64>,
 }
@@ -168,6 +173,9 @@ pub struct Period {
 pub struct Verification {
     pub ok: bool,
     pub records: u64,
+    /// How many of them say that others may be missing.
+    #[serde(default)]
+    pub gaps: u64,
     pub first_seq: Option<u64>,
     /// The last good record, to compare with the journal.
     pub head_seq: Option<u64>,

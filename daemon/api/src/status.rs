@@ -34,6 +34,9 @@ pub struct Status {
     pub pending_approvals: usize,
     /// Why the audit trail cannot be written, if so.
     pub audit_error: Option<String>,
+    /// Freezes and ended tokens that are in force but not on disk, so that a restart would undo them.
+    #[serde(default)]
+    pub unstored_stops: usize,
     /// Where answers have held tool calls that no rule saw, since the daemon started. The latest come first.
     #[serde(default)]
     pub unread_apis: Vec<UnreadApi>,

@@ -39,7 +39,7 @@ pub struct JsonBody {
 }
 
 pub async fn read(cx: &Context, head: &Parts, body: Incoming) -> Result<JsonBody, Failure> {
-    let mut held = cx.api.budget.reserve();
+    let mut held = cx.caller.share.reserve();
     if head.method != Method::POST {
         return Ok(JsonBody { bytes: Vec::new(), _held: held });
     }

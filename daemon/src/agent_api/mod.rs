@@ -10,7 +10,7 @@ mod stdio_calls;
 use crate::error::{Failure, Fault};
 use crate::gate::{Call, Destination, Gate, Permit, Tool};
 use crate::http::{body, body::Body, errors};
-use crate::limits::{self, MemoryBudget};
+use crate::limits;
 use crate::{config::LiveConfig, egress::Egress, identity::Caller};
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
@@ -23,13 +23,12 @@ pub struct AgentApi {
     gate: Arc<Gate>,
     egress: Arc<Egress>,
     config: LiveConfig,
-    budget: Arc<MemoryBudget>,
     breakers: remote::Breakers,
 }
 
 impl AgentApi {
-    pub fn new(gate: Arc<Gate>, egress: Arc<Egress>, config: LiveConfig, budget: Arc<MemoryBudget>) -> Self {
-        Self { gate, egress, config, budget, breakers: Default::default() }
+    pub fn new(gate: Arc<Gate>, egress: Arc<Egress>, config: LiveConfig) -> Self {
+        Self { gate, egress, config, breakers: Default::default() }
     }
 
     pub async fn handle(self: Arc<Self>, caller: Caller, request: Request<Incoming>) -> Response<Body> {
@@ -49,6 +48,11 @@ struct Context {
 }
 
 impl Context {
+    /// An answer counts against the memory limit until its client has read it.
+    fn cover(&self, answer: Vec<u8>) -> Result<bytes::Bytes, Failure> {
+        self.caller.share.cover(answer).map_err(|failure| self.api.gate.count_limit(failure))
+    }
+
     async fn judge(&self, to: Destination, tool: Tool, arguments: Value) -> Result<Permit, Failure> {
         let call = Call { id: self.request.clone(), ..Call::new(tool, arguments) };
         Ok(self.api.gate.judge(&self.caller, to, vec![call]).await?)
@@ -82,7 +86,8 @@ async fn route(cx: &Context, request: Request<Incoming>) -> Result<Response<Body
         }
     };
     let size = answer.as_object().map_or(0, |members| members.values().filter_map(Value::as_str).map(str::len).sum());
-    Ok(body::response(StatusCode::OK, "application/json", limits::scan(size, || answer.to_string())))
+    let answer = cx.cover(limits::scan(size, || answer.to_string()).into())?;
+    Ok(body::response(StatusCode::OK, "application/json", answer))
 }
 
 async fn invoke(cx: &Context, ToolCall { server, tool, params }: ToolCall) -> Result<Value, Failure> {

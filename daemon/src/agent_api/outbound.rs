@@ -26,7 +26,7 @@ pub struct Outbound<'a> {
 impl<'a> Outbound<'a> {
     pub fn new(cx: &'a Context, permit: Permit) -> Self {
         let config = cx.api.config.get();
-        Self { cx, permit, held: cx.api.budget.reserve(), deadline: Deadline::after(config.timeouts.tool), config }
+        Self { cx, permit, held: cx.caller.share.reserve(), deadline: Deadline::after(config.timeouts.tool), config }
     }
 
     pub fn permit_for(&mut self, method: Method, url: &Url) -> Result<Permit, Failure> {

@@ -30,16 +30,21 @@ pub async fn serve(cx: &Context, head: Parts, body: JsonBody) -> Result<Response
     let interval = cx.api.config.get().timeouts.keep_alive;
     cx.api.gate.note_message(&cx.caller, &Destination::Local, None, &body.bytes);
     let mut answer = answer(cx.clone(), head, body).boxed();
+    let whole = |response: Response<Bytes>| {
+        let (head, content) = response.into_parts();
+        Ok(Response::from_parts(head, body::full(cx.cover(content.into())?)))
+    };
     if !streams {
-        return Ok(answer.await.map(body::full));
+        return whole(answer.await);
     }
+    let cx = cx.clone();
     Ok(match timeout(interval, &mut answer).await {
-        Ok(response) => response.map(body::full),
+        Ok(response) => whole(response)?,
         // The call is slow, or waits for an admin.
-        Err(_) => keep_alive::event_stream(interval, answer, async |response: Response<Bytes>, events| {
+        Err(_) => keep_alive::event_stream(interval, answer, async move |response: Response<Bytes>, events| {
             let mut event = Vec::new();
             sse::write(Some("message"), response.body(), &mut event);
-            events.send(Frame::data(event.into())).await;
+            events.send(Frame::data(cx.cover(event)?)).await;
             Ok(())
         }),
     })

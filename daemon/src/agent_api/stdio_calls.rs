@@ -30,7 +30,7 @@ async fn judge(cx: &Context, to: Destination, calls: Vec<Call>) -> Result<Vec<Ca
     let edit = |verdict| if let Verdict::Edit(arguments) = verdict { Some(arguments) } else { None };
     let edits = permit.take_edits().into_iter().map(edit);
     let allowed: Vec<_> = edits.map(|params| CallAllowed { id: token::random_id(), params }).collect();
-    permit.await_reports(allowed.iter().map(|call| RequestId::of_text(&call.id)));
+    permit.await_reports(allowed.iter().map(|call| call.id.clone()));
     Ok(allowed)
 }
 

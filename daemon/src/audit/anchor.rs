@@ -19,6 +19,18 @@ pub struct Anchor {
     pub retired: Link,
     /// Records that wait for disk space. If the daemon ends first, its next start records the gap.
     pub unwritten: u64,
+    pub ending: Ending,
+}
+
+/// How the daemon's last run ended, if it has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    #[default]
+    Clean,
+    /// Cleanly, with calls that their agents were still running.
+    CallsOpen,
+    NotYet,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -27,6 +39,8 @@ struct Stored {
     retired_seq: u64,
     retired_hash: String,
     unwritten: u64,
+    #[serde(default)]
+    ending: Ending,
 }
 
 impl Anchor {
@@ -36,18 +50,23 @@ impl Anchor {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read?,
         };
-        Ok(Self::parse(&bytes).unwrap_or(Self { retired: Link::START, unwritten: 0 }))
+        Ok(Self::parse(&bytes).unwrap_or(Self { retired: Link::START, unwritten: 0, ending: Ending::Clean }))
     }
 
     fn parse(bytes: &[u8]) -> Option<Self> {
         let stored: Stored = serde_json::from_slice(bytes).ok()?;
         let hash = stored.retired_hash.as_bytes().try_into().ok()?;
-        Some(Self { retired: Link { seq: stored.retired_seq, hash }, unwritten: stored.unwritten })
+        Some(Self {
+            retired: Link { seq: stored.retired_seq, hash },
+            unwritten: stored.unwritten,
+            ending: stored.ending,
+        })
     }
 
     pub fn save(&self, dir: &Path) -> io::Result<()> {
-        let Self { retired, unwritten } = *self;
-        let stored = Stored { v: VERSION, retired_seq: retired.seq, retired_hash: retired.hash_text(), unwritten };
+        let Self { retired, unwritten, ending } = *self;
+        let stored =
+            Stored { v: VERSION, retired_seq: retired.seq, retired_hash: retired.hash_text(), unwritten, ending };
         let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(dir.join(NAME))?;
         file.write_all_at(format!("{:SIZE$}\n", serde_json::to_string(&stored)?).as_bytes(), 0)?;
         file.sync_data()

@@ -49,6 +49,8 @@ impl Link {
 pub struct Line<'a> {
     pub link: Link,
     pub time: Timestamp,
+    /// The event's first field, as it is written.
+    pub kind: &'a [u8],
     /// The bytes that the hash covers.
     pub covered: &'a [u8],
 }
@@ -58,12 +60,12 @@ impl<'a> Line<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
         let (rest, hash) = line.strip_suffix(HASH_CLOSE)?.split_last_chunk::<64>()?;
         let covered = rest.strip_suffix(HASH_OPEN)?;
-        let mut fields = covered.splitn(4, |&byte| byte == b',');
+        let mut fields = covered.splitn(5, |&byte| byte == b',');
         let mut field = |name: &[u8]| str::from_utf8(fields.next()?.strip_prefix(name)?).ok();
         field(b"{\"v\":")?;
         let seq = field(b"\"seq\":")?.parse().ok()?;
         let time = field(b"\"time\":")?.trim_matches('"').parse().ok()?;
-        Some(Self { link: Link { seq, hash: *hash }, time, covered })
+        Some(Self { link: Link { seq, hash: *hash }, time, kind: fields.next().unwrap_or_default(), covered })
     }
 }
 

@@ -5,6 +5,7 @@
 mod anchor;
 mod line;
 mod queue;
+mod recovery;
 mod search;
 mod segment;
 mod stats;
@@ -14,11 +15,15 @@ mod trail;
 mod verify;
 mod writer;
 
+pub use line::gap;
+pub use queue::Priority;
 pub use search::Scanned;
 
 use crate::config::audit::{Config, OnFull};
+use anchor::Ending;
 use anyhow::Context;
 use line::Link;
+use parking_lot::Mutex;
 use queue::{Queue, Waiter};
 use std::io;
 use std::ops::ControlFlow;
@@ -34,7 +39,8 @@ struct Inner {
     dir: PathBuf,
     queue: Arc<Queue>,
     summaries: stats::Summaries,
-    writer: Option<JoinHandle<()>>,
+    recovered: Mutex<recovery::Recovered>,
+    writer: Mutex<Option<JoinHandle<()>>>,
 }
 
 /// The trail cannot take records, and the operator chose to refuse what would go unrecorded.
@@ -54,13 +60,27 @@ impl Audit {
     /// Blocks. Locks the folder, repairs a torn last line and starts the writer.
     pub fn open(dir: &Path, config: &Config) -> anyhow::Result<Self> {
         config.check()?;
-        let (trail, losses) = trail::Trail::open(dir)?;
+        let (trail, mut recovered) = trail::Trail::open(dir)?;
         let queue = Arc::new(Queue::new(config));
-        for gap in &losses {
-            queue.push(gap);
-        }
+        recovered.gaps.drain(..).for_each(|gap| queue.push(&gap, Priority::Ran));
         let writer = writer::spawn(trail, queue.clone()).context("cannot start the audit writer")?;
-        Ok(Self(Arc::new(Inner { dir: dir.into(), queue, summaries: Default::default(), writer: Some(writer) })))
+        let (dir, recovered, writer) = (dir.into(), Mutex::new(recovered), Mutex::new(Some(writer)));
+        Ok(Self(Arc::new(Inner { dir, queue, summaries: Default::default(), recovered, writer })))
+    }
+
+    /// The marks of the calls that the last run left without a record.
+    pub fn take_open_calls(&self) -> Vec<Record> {
+        std::mem::take(&mut self.0.recovered.lock().open_calls)
+    }
+
+    /// If the last run did not end cleanly: the last change that it recorded.
+    pub fn take_last_change(&self) -> Option<Event> {
+        self.0.recovered.lock().last_change.take()
+    }
+
+    /// Blocks. Writes what is queued, and notes that the daemon stopped cleanly.
+    pub fn close(&self, has_open_calls: bool) {
+        self.0.close(if has_open_calls { Ending::CallsOpen } else { Ending::Clean });
     }
 
     pub fn reconfigure(&self, config: &Config) {
@@ -76,16 +96,20 @@ impl Audit {
     }
 
     /// Never waits for the disk. What does not fit in the queue is counted, and becomes a gap record.
-    pub fn record(&self, mut event: Event) {
-        line::bound(&mut event, self.0.queue.keeps_arguments());
-        self.0.queue.push(&event);
+    pub fn record(&self, event: Event) {
+        self.record_as(Priority::Ran, event);
     }
 
-    /// Returns once all recorded so far is on disk and the chain's head is in the journal, or the write has failed.
-    pub async fn flush(&self) {
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        self.0.queue.wait(Waiter::Durable(sender));
-        let _ = receiver.await;
+    pub fn record_as(&self, priority: Priority, mut event: Event) {
+        line::bound(&mut event, self.0.queue.keeps_arguments());
+        self.0.queue.push(&event, priority);
+    }
+
+    /// Blocks until the record is on disk and the chain's head is in the journal. One that fails is not kept for later.
+    pub fn record_now(&self, event: &Event) -> io::Result<()> {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        self.0.queue.wait(Waiter::Durable(serde_json::to_vec(event)?, sender));
+        receiver.recv().map_err(|_| stopped())?.map_err(io::Error::other)
     }
 
     /// Why records are not reaching the disk.
@@ -129,15 +153,26 @@ impl Audit {
     fn catch_up(&self) -> io::Result<Link> {
         let (sender, receiver) = std::sync::mpsc::channel();
         self.0.queue.wait(Waiter::Readable(sender));
-        receiver.recv().map_err(|_| io::Error::other("the audit writer has stopped"))
+        receiver.recv().map_err(|_| stopped())
+    }
+}
+
+fn stopped() -> io::Error {
+    io::Error::other("the audit writer has stopped")
+}
+
+impl Inner {
+    fn close(&self, ending: Ending) {
+        self.queue.close(ending);
+        self.writer.lock().take().into_iter().for_each(|writer| drop(writer.join()));
     }
 }
 
 impl Drop for Inner {
+    /// After a start that failed, the next must still find the open calls.
     fn drop(&mut self) {
-        self.queue.close();
-        if let Some(writer) = self.writer.take() {
-            let _ = writer.join();
-        }
+        let recovered = self.recovered.get_mut();
+        let is_settled = recovered.open_calls.is_empty() && recovered.last_change.is_none();
+        self.close(if is_settled { Ending::Clean } else { Ending::CallsOpen });
     }
 }

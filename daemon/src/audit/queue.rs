@@ -2,6 +2,7 @@
 //!
 //! It holds events as JSON, back to back in one buffer, and wakes the writer once for a batch.
 
+use super::anchor::Ending;
 use super::line::{self, Link};
 use super::{Config, OnFull, Totals};
 use parking_lot::{Condvar, Mutex};
@@ -35,7 +36,7 @@ struct State {
     failure: Option<String>,
     totals: Totals,
     reconfigured: bool,
-    closed: bool,
+    closed: Option<Ending>,
 }
 
 #[derive(Default)]
@@ -52,7 +53,8 @@ pub struct Entry {
 /// Someone to tell when all that was queued before has been written.
 pub enum Waiter {
     Readable(std::sync::mpsc::Sender<Link>),
-    Durable(tokio::sync::oneshot::Sender<()>),
+    /// With a record of its own, which is written and synced after the others, or else never.
+    Durable(Vec<u8>, std::sync::mpsc::Sender<Result<(), String>>),
 }
 
 /// What the writer is to do next, beside writing its batch.
@@ -60,7 +62,15 @@ pub struct Work {
     pub config: Config,
     pub waiters: Vec<Waiter>,
     pub reconfigured: bool,
-    pub closed: bool,
+    pub closed: Option<Ending>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Priority {
+    /// It may have had an effect.
+    Ran,
+    /// A client that retries makes any number of these.
+    Refused,
 }
 
 impl Queue {
@@ -73,21 +83,22 @@ impl Queue {
         }
     }
 
-    pub fn push(&self, event: &Event) {
+    pub fn push(&self, event: &Event, priority: Priority) {
         thread_local!(static JSON: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
         JSON.with_borrow_mut(|json| {
             // An event has only string keys, so it always serializes.
             let _ = serde_json::to_writer(&mut *json, event);
-            self.push_json(json);
+            self.push_json(json, priority);
             json.clear();
             json.shrink_to(4096);
         });
     }
 
-    fn push_json(&self, json: &[u8]) {
+    fn push_json(&self, json: &[u8], priority: Priority) {
         let mut state = self.state.lock();
         let before = state.batch.json.len();
-        if before as u64 >= state.config.queue_size.as_u64() {
+        let size = state.config.queue_size.as_u64();
+        if before as u64 >= if priority == Priority::Ran { size } else { size / 2 } {
             state.dropped += 1;
             state.totals.lost += 1;
             return;
@@ -105,7 +116,7 @@ impl Queue {
 
     pub fn wait(&self, waiter: Waiter) {
         self.tell_writer(|state| {
-            if !state.closed {
+            if state.closed.is_none() {
                 state.waiters.push(waiter);
             }
         });
@@ -118,8 +129,8 @@ impl Queue {
         });
     }
 
-    pub fn close(&self) {
-        self.tell_writer(|state| state.closed = true);
+    pub fn close(&self, ending: Ending) {
+        self.tell_writer(|state| _ = state.closed.get_or_insert(ending));
     }
 
     fn tell_writer(&self, change: impl FnOnce(&mut State)) {
@@ -150,7 +161,8 @@ impl Queue {
     }
 
     /// Exchanges a written batch for all that is queued, followed by a gap record for all that did not fit.
-    pub fn take(&self, batch: &mut Batch) {
+    /// Returns the time of the exchange.
+    pub fn take(&self, batch: &mut Batch) -> i64 {
         batch.json.clear();
         batch.json.shrink_to(2 * BATCH_BYTES);
         batch.entries.shrink_to(4096);
@@ -162,10 +174,16 @@ impl Queue {
             batch.push(&serde_json::to_vec(&gap).unwrap_or_default());
         }
         self.publish(&state);
+        let now = jiff::Timestamp::now().as_millisecond();
         drop(state);
         if dropped > 0 {
             log::error!(lost = dropped; "{dropped} audit records were lost: the queue overflowed");
         }
+        now
+    }
+
+    pub fn count_written(&self) {
+        self.state.lock().totals.accepted += 1;
     }
 
     /// Sets or clears the writer's failure, and says whether that is news.
@@ -191,6 +209,10 @@ impl Queue {
         self.keeps_arguments.load(Relaxed)
     }
 
+    pub fn failure(&self) -> Option<String> {
+        self.state.lock().failure.clone()
+    }
+
     pub fn trouble(&self) -> Option<String> {
         let state = self.state.lock();
         let backlog = || "the audit queue is full: the disk is too slow, or [audit] queue_size too small".into();
@@ -211,7 +233,7 @@ impl Queue {
 
 impl State {
     fn is_urgent(&self) -> bool {
-        self.closed || self.reconfigured || !self.waiters.is_empty()
+        self.closed.is_some() || self.reconfigured || !self.waiters.is_empty()
     }
 
     fn hurry_at(&self) -> usize {
@@ -227,9 +249,12 @@ impl State {
 impl Batch {
     /// The clock is read under the queue's lock, so that times rise with `seq`.
     fn push(&mut self, json: &[u8]) {
+        self.push_at(json, jiff::Timestamp::now().as_millisecond());
+    }
+
+    pub fn push_at(&mut self, json: &[u8], millisecond: i64) {
         let start = self.json.len();
         self.json.extend_from_slice(json);
-        let millisecond = jiff::Timestamp::now().as_millisecond();
         self.entries.push_back(Entry { millisecond, json: start..self.json.len() });
     }
 }

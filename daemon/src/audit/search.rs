@@ -121,7 +121,7 @@ pub fn during(segment: &Segment, period: &Period) -> io::Result<Range<u64>> {
     Ok(start.transpose()?.unwrap_or(0)..end.transpose()?.unwrap_or(segment.len))
 }
 
-/// All of a query but its times and sequence numbers. A gap may have swallowed any org's records, so each sees it.
+/// All of a query but its times and sequence numbers. A gap of no org may have swallowed any org's records, so each sees it.
 pub fn matches(query: &AuditQuery, event: &Event) -> bool {
     fn is<T: PartialEq>(wanted: &Option<T>, found: &Option<T>) -> bool {
         wanted.is_none() || wanted == found
@@ -130,7 +130,8 @@ pub fn matches(query: &AuditQuery, event: &Event) -> bool {
         let mut names = event.tool.iter().chain(&event.names);
         names.any(|name| pattern.strip_suffix('*').map_or(name == pattern, |prefix| name.starts_with(prefix)))
     };
-    (is(&query.org, &event.org) || event.kind == RecordKind::Gap)
+    (is(&query.org, &event.org) || (event.kind == RecordKind::Gap && event.org.is_none()))
+        && (query.kind.is_some() || event.kind != RecordKind::Began)
         && is(&query.agent, &event.agent)
         && is(&query.task, &event.task)
         && is(&query.status, &event.status)

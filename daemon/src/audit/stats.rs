@@ -12,8 +12,10 @@ use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use toolgate_api::{AuditQuery, Bucket, CallStatus, Counts, Period, RecordKind, Stats, Tally};
 
-/// Names past this many in a tally are counted together.
+/// A tally names the busiest, and counts the others together.
 const MAX_NAMES: usize = 1000;
+/// While counting. When there are this many, the less busy half goes.
+const MAX_COUNTED: usize = 8 * MAX_NAMES;
 const OTHER: &str = "(other)";
 const CACHE_BYTES: u64 = 16 << 20;
 const MAX_BUCKETS: i64 = 60;
@@ -151,12 +153,27 @@ impl Tallies {
         if let Some(known) = self.0.get_mut(name) {
             return add(known, counts);
         }
-        let named = self.0.len() - usize::from(self.0.contains_key(OTHER));
-        let name = if named < MAX_NAMES { name } else { OTHER };
+        if self.0.len() >= MAX_COUNTED {
+            self.keep_busiest(MAX_COUNTED / 2);
+        }
         add(self.0.entry(name.into()).or_default(), counts);
     }
 
-    fn busiest_first(self) -> Vec<Tally> {
+    fn keep_busiest(&mut self, count: usize) {
+        let mut other = self.0.remove(OTHER);
+        let mut named = std::mem::take(self).sorted();
+        named.drain(count.min(named.len())..).for_each(|tally| add(other.get_or_insert_default(), &tally.counts));
+        self.0.extend(
+            named.into_iter().map(|tally| (tally.name, tally.counts)).chain(other.map(|it| (OTHER.into(), it))),
+        );
+    }
+
+    fn busiest_first(mut self) -> Vec<Tally> {
+        self.keep_busiest(MAX_NAMES);
+        self.sorted()
+    }
+
+    fn sorted(self) -> Vec<Tally> {
         let mut tallies: Vec<_> = self.0.into_iter().map(|(name, counts)| Tally { name, counts }).collect();
         tallies.sort_by(|a, b| calls(&b.counts).cmp(&calls(&a.counts)).then_with(|| a.name.cmp(&b.name)));
         tallies

@@ -209,9 +209,9 @@ fn every_record_is_written_or_counted_in_a_gap() {
 fn a_half_full_queue_refuses_and_still_takes_records() {
     let queue = Queue::new(&Config { queue_size: ByteSize::kib(8), ..Config::default() });
     while !queue.refuses() {
-        queue.push(&call(1));
+        queue.push(&call(1), Priority::Ran);
     }
-    queue.push(&call(1));
+    queue.push(&call(1), Priority::Ran);
     assert_eq!(queue.totals().lost, 0);
     queue.take(&mut Default::default());
     assert!(!queue.refuses());
@@ -303,4 +303,15 @@ fn stats_keep_refusals_out_of_the_success_rate_and_bound_their_names() {
     (0..1500).for_each(|n| audit.record(Event { tool: Some(format!("t{n}")), ..call(4) }));
     let stats = audit.stats("acme", &Period::default()).unwrap();
     assert_eq!((stats.calls, stats.tools.len(), stats.tools[0].name.as_str()), (1508, 1001, "(other)"));
+}
+
+#[test]
+fn the_busiest_tool_is_named_however_many_came_before_it() {
+    let (_dir, audit) = trail_of(0, &Config::default());
+    let named = |tool: String| Event { tool: Some(tool), ..call(0) };
+    (0..9000).for_each(|n| audit.record(named(format!("once{n}"))));
+    (0..500).for_each(|_| audit.record(named("busy".into())));
+    let tools = audit.stats("acme", &Period::default()).unwrap().tools;
+    let top = tools.iter().take(2).map(|tally| (&*tally.name, tally.counts.completed));
+    assert_eq!((top.collect(), tools.len()), (vec![("(other)", 8001), ("busy", 500)], 1001));
 }

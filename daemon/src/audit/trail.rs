@@ -1,8 +1,9 @@
 //! The files of the trail, as the writer changes them: repair, append, rotate and retire.
 
-use super::anchor::Anchor;
+use super::anchor::{Anchor, Ending};
 use super::line::{self, Encoder, Link};
 use super::queue::{BATCH_BYTES, Batch};
+use super::recovery::Recovered;
 use super::segment::{self, Segment};
 use crate::config::audit::{Config, DAY};
 use anyhow::{Context, bail};
@@ -10,7 +11,6 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use toolgate_api::Event;
 
 pub struct Trail {
     dir: PathBuf,
@@ -33,8 +33,7 @@ struct Active {
 }
 
 impl Trail {
-    /// Also returns a gap record for each loss that the last run left behind.
-    pub fn open(dir: &Path) -> anyhow::Result<(Self, Vec<Event>)> {
+    pub fn open(dir: &Path) -> anyhow::Result<(Self, Recovered)> {
         let cannot = || format!("cannot open the audit trail in {}", dir.display());
         if let Some(parent) = dir.parent() {
             fs::create_dir_all(parent).with_context(cannot)?;
@@ -50,10 +49,14 @@ impl Trail {
         Self::recover(dir, lock).with_context(cannot)
     }
 
-    fn recover(dir: &Path, lock: File) -> io::Result<(Self, Vec<Event>)> {
+    fn recover(dir: &Path, lock: File) -> io::Result<(Self, Recovered)> {
         let anchor = Anchor::load(dir)?;
-        anchor.save(dir)?;
-        let mut losses = Vec::new();
+        let mut recovered = if anchor.ending == Ending::Clean { Recovered::default() } else { Recovered::read(dir)? };
+        let losses = &mut recovered.gaps;
+        if anchor.ending == Ending::NotYet {
+            losses
+                .push(line::gap(0, "the daemon did not stop cleanly, so records of what was under way may be missing"));
+        }
         if anchor.unwritten > 0 {
             losses.push(line::gap(anchor.unwritten, "the daemon ended while the trail could not be written"));
         }
@@ -81,8 +84,10 @@ impl Trail {
             let ends = segment.first_from(0)?.zip(segment.last()?);
             active.span = ends.map(|((first, _), last)| (first.time.as_millisecond(), last.time.as_millisecond()));
         }
+        let anchor = Anchor { ending: Ending::NotYet, ..anchor };
+        anchor.save(dir)?;
         let (dir, encoder) = (dir.into(), Encoder::default());
-        Ok((Self { dir, _lock: lock, anchor, head, active, is_unsynced: false, encoder, lines: Vec::new() }, losses))
+        Ok((Self { dir, _lock: lock, anchor, head, active, is_unsynced: false, encoder, lines: Vec::new() }, recovered))
     }
 
     pub fn dir(&self) -> &Path {
@@ -193,6 +198,11 @@ impl Trail {
             // The writer is already reporting this disk, and tries again in a second.
             let _ = self.save(Anchor { unwritten, ..self.anchor });
         }
+    }
+
+    pub fn note_ending(&mut self, ending: Ending) {
+        // If this fails, the next start says that records may be missing.
+        let _ = self.save(Anchor { ending, ..self.anchor });
     }
 
     fn save(&mut self, anchor: Anchor) -> io::Result<()> {

@@ -13,12 +13,13 @@ struct Walk {
     at: Link,
     retired: u64,
     head: Link,
+    gaps: u64,
 }
 
 /// `head` is the last record that the writer wrote. What it has added since is not looked at.
 pub fn verify(dir: &Path, head: &Link) -> io::Result<Verification> {
     let mut retired = Anchor::load(dir)?.retired;
-    let mut walk = Walk { at: retired, retired: retired.seq, head: *head };
+    let mut walk = Walk { at: retired, retired: retired.seq, head: *head, gaps: 0 };
     let mut problem = None;
     for first_seq in segment::list(dir)? {
         let segment = Segment::open(dir, first_seq)?;
@@ -71,6 +72,7 @@ impl Walk {
             return Break(Some(format!("record {seq} is not the one written: the chain was rewritten up to it")));
         }
         self.at = link;
+        self.gaps += u64::from(line.kind == br#""kind":"gap""#);
         Continue(())
     }
 
@@ -82,6 +84,7 @@ impl Walk {
         Verification {
             ok: problem.is_none(),
             records,
+            gaps: self.gaps,
             first_seq: (records > 0).then(|| self.retired + 1),
             head_seq: (self.at.seq > 0).then_some(self.at.seq),
             head_hash: (self.at.seq > 0).then(|| self.at.hash_text()),

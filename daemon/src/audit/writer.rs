@@ -2,7 +2,7 @@
 
 use super::line::Link;
 use super::queue::{Batch, Queue, Waiter, Work};
-use super::trail::Trail;
+use super::{Config, trail::Trail};
 use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -38,25 +38,42 @@ impl Writer {
             let is_busy = self.is_stuck || self.trail.is_unsynced();
             let deadline = if is_busy { self.next_sync } else { self.next_upkeep };
             let work = self.queue.next_work(deadline, self.is_stuck);
-            let outcome = self.write(&work);
-            self.report(outcome, work.closed);
+            let failure = self.write(&work).err().map(cannot_write);
+            self.report(failure, work.closed.is_some());
             for waiter in work.waiters {
                 match waiter {
                     Waiter::Readable(sender) => drop(sender.send(self.trail.head())),
-                    Waiter::Durable(sender) => drop(sender.send(())),
+                    Waiter::Durable(json, sender) => {
+                        let written = self.queue.failure().map_or_else(|| self.write_now(&json, &work.config), Err);
+                        drop(sender.send(written));
+                    }
                 }
             }
-            if work.closed {
-                return;
+            if let Some(ending) = work.closed {
+                return self.trail.note_ending(ending);
             }
         }
     }
 
+    fn write_now(&mut self, json: &[u8], config: &Config) -> Result<(), String> {
+        let mut batch = Batch::default();
+        // Its time is that of the exchange, so that times go on rising with `seq`.
+        batch.push_at(json, self.queue.take(&mut self.batch));
+        let written = self.trail.append(&mut self.batch, config).and_then(|()| self.trail.append(&mut batch, config));
+        if let Err(failure) = written.and_then(|()| self.trail.sync()).map_err(cannot_write) {
+            self.report(Some(failure.clone()).filter(|_| !self.batch.entries.is_empty()), false);
+            return Err(failure);
+        }
+        self.queue.count_written();
+        self.announce_head();
+        Ok(())
+    }
+
     fn write(&mut self, work: &Work) -> io::Result<()> {
         let now = Instant::now();
-        let is_awaited = work.closed || work.waiters.iter().any(|waiter| matches!(waiter, Waiter::Durable(_)));
+        let is_last = work.closed.is_some();
         let upkeep_is_due = now >= self.next_upkeep || work.reconfigured;
-        let sync_is_due = now >= self.next_sync || is_awaited || upkeep_is_due;
+        let sync_is_due = now >= self.next_sync || is_last || upkeep_is_due;
         if sync_is_due {
             self.next_sync = now + SYNC_EVERY;
         }
@@ -70,7 +87,7 @@ impl Writer {
         if sync_is_due {
             self.trail.sync()?;
         }
-        if is_awaited || upkeep_is_due {
+        if is_last || upkeep_is_due {
             self.announce_head();
         }
         Ok(())
@@ -85,11 +102,10 @@ impl Writer {
         }
     }
 
-    fn report(&mut self, outcome: io::Result<()>, is_last: bool) {
-        self.is_stuck = outcome.is_err();
+    fn report(&mut self, failure: Option<String>, is_last: bool) {
+        self.is_stuck = failure.is_some();
         let unwritten = if self.is_stuck { self.batch.entries.len() as u64 + self.queue.unwritten() } else { 0 };
         self.trail.note_unwritten(unwritten);
-        let failure = outcome.err().map(|error| format!("the audit trail cannot be written: {error}"));
         if self.queue.report(failure.clone()) {
             match failure {
                 Some(failure) => log::error!("{failure} (in {})", self.trail.dir().display()),
@@ -100,4 +116,8 @@ impl Writer {
             log::error!(lost = unwritten; "{unwritten} audit records could not be written before the stop");
         }
     }
+}
+
+fn cannot_write(error: io::Error) -> String {
+    format!("the audit trail cannot be written: {error}")
 }

@@ -110,29 +110,57 @@ impl Files {
         format!("{} is damaged: restore it from a backup, or remove it to get a new CA", self.keys.display())
     }
 
-    pub fn save(&self, stored: &Stored) -> Result<()> {
-        replace(&self.keys, &serde_json::to_string_pretty(stored)?, 0o600)
+    pub fn draft_keys(&self, stored: &Stored) -> Result<Draft> {
+        Draft::write(&self.keys, &serde_json::to_string_pretty(stored)?, 0o600)
     }
 
-    pub fn publish(&self, ours: &str, system_roots: &str) -> Result<()> {
+    /// Leaves out a file that is right already, so that a start needs no free space.
+    pub fn draft_public(&self, ours: &str, system_roots: &str) -> Result<Vec<Draft>> {
         fs::create_dir_all(&self.public)
             .and_then(|()| fs::set_permissions(&self.public, Permissions::from_mode(0o755)))
             .with_context(|| format!("cannot create {}", self.public.display()))?;
-        replace(&self.ca_file, ours, 0o644)?;
-        replace(&self.bundle_file, &[ours, system_roots].concat(), 0o644)
+        let is_right = |path: &Path, text: &str| {
+            fs::read(path).is_ok_and(|old| old == text.as_bytes())
+                && fs::metadata(path).is_ok_and(|old| old.permissions().mode() & 0o777 == 0o644)
+        };
+        let files = [(&self.ca_file, ours.to_owned()), (&self.bundle_file, [ours, system_roots].concat())];
+        files
+            .iter()
+            .filter(|(path, text)| !is_right(path, text))
+            .map(|(path, text)| Draft::write(path, text, 0o644))
+            .collect()
     }
 }
 
-/// A reader, or a start after a crash, finds the old file or the new one. The umask has no say.
-fn replace(path: &Path, text: &str, mode: u32) -> Result<()> {
-    let draft = path.with_extension("new");
-    let write = || {
-        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&draft)?;
-        file.set_permissions(Permissions::from_mode(mode))?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, path)?;
-        path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+/// A file's next content, whole and on disk. A reader, or a start after a crash, finds the old file or the new one.
+pub struct Draft(PathBuf);
+
+impl Draft {
+    /// The umask has no say.
+    fn write(path: &Path, text: &str, mode: u32) -> Result<Self> {
+        let draft = Self(path.into());
+        let write = || {
+            let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(draft.path())?;
+            file.set_permissions(Permissions::from_mode(mode))?;
+            file.write_all(text.as_bytes())?;
+            file.sync_all()
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(draft)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        let sync = |()| self.0.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all());
+        fs::rename(self.path(), &self.0).and_then(sync).with_context(|| format!("cannot write {}", self.0.display()))
+    }
+
+    fn path(&self) -> PathBuf {
+        self.0.with_extension("new")
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(self.path());
+    }
 }

@@ -10,7 +10,7 @@ mod tests;
 use crate::config::Ca as Config;
 use anyhow::{Context, Result, bail};
 use arc_swap::ArcSwap;
-use files::{Files, Next, Stored};
+use files::{Draft, Files, Next, Stored};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rustls::{ServerConfig, pki_types::CertificateDer};
@@ -75,14 +75,14 @@ impl Authority {
             (None, Some(stored)) => Current::of(stored).with_context(|| files.damaged())?,
             (None, None) => {
                 let first = stored.insert(Stored::first(now)?);
-                files.save(first)?;
+                files.draft_keys(first)?.commit()?;
                 log::info!("made a new CA, in {}", files.ca_file.display());
                 Current::of(first)?
             }
         };
         let (current, stored) = (ArcSwap::from_pointee(current), Mutex::new(stored));
         let authority = Self { files, system_roots: system_roots.to_vec(), external, current, stored };
-        authority.publish()?;
+        authority.draft_public(&authority.current.load())?.into_iter().try_for_each(Draft::commit)?;
         authority.maintain(now)?;
         Ok(authority)
     }
@@ -97,7 +97,10 @@ impl Authority {
     }
 
     pub fn info(&self) -> CaInfo {
-        let current = self.current.load();
+        self.info_of(&self.current.load())
+    }
+
+    fn info_of(&self, current: &Current) -> CaInfo {
         CaInfo {
             signing: current.signing.info.clone(),
             next: current.next.as_ref().map(|(next, _)| next.info.clone()),
@@ -109,11 +112,17 @@ impl Authority {
     }
 
     /// Blocks. The new CA is published at once and signs after `overlap`. It replaces one that was still waiting.
-    pub fn rotate(&self, overlap: Duration, now: Timestamp) -> Result<CaInfo> {
+    /// Nothing changes unless `record` succeeds.
+    pub fn rotate(
+        &self,
+        overlap: Duration,
+        now: Timestamp,
+        record: impl FnOnce(&CaInfo) -> Result<()>,
+    ) -> Result<CaInfo> {
         if self.external {
             bail!("the CA comes from the config's [ca] section: replace its files and restart the daemon");
         }
-        self.change(|stored| {
+        self.change(record, |stored| {
             stored.end_overlap(now);
             let expiry = stored.signing.signer()?.info.not_after;
             let signs_at = now.checked_add(overlap).map_or(expiry, |end| end.min(expiry));
@@ -129,7 +138,8 @@ impl Authority {
         if self.current.load().next.as_ref().is_none_or(|(_, signs_at)| now < *signs_at) {
             return Ok(());
         }
-        self.change(|stored| {
+        let unrecorded = |_: &CaInfo| Ok(());
+        self.change(unrecorded, |stored| {
             stored.end_overlap(now);
             Ok(())
         })
@@ -140,24 +150,32 @@ impl Authority {
         self.current.load().is_own(certificate)
     }
 
-    /// The keys' file is the truth, and is written first. After a crash, the next start publishes from it.
-    fn change(&self, edit: impl FnOnce(&mut Stored) -> Result<()>) -> Result<()> {
+    /// The keys' file is the truth, and takes its place first. After a crash, the next start publishes from it.
+    fn change(
+        &self,
+        record: impl FnOnce(&CaInfo) -> Result<()>,
+        edit: impl FnOnce(&mut Stored) -> Result<()>,
+    ) -> Result<()> {
         let mut stored = self.stored.lock();
         let mut changed = stored.clone().context("the daemon has no CA of its own")?;
         edit(&mut changed)?;
         let current = Current::of(&changed)?;
-        self.files.save(&changed)?;
+        let (keys, public) = (self.files.draft_keys(&changed)?, self.draft_public(&current)?);
+        record(&self.info_of(&current))?;
+        keys.commit()?;
         *stored = Some(changed);
         self.current.store(Arc::new(current));
-        self.publish().context("the CA has changed, but agents cannot see it until the daemon restarts")
+        public
+            .into_iter()
+            .try_for_each(Draft::commit)
+            .context("the CA has changed, but agents cannot see it until the daemon restarts")
     }
 
-    fn publish(&self) -> Result<()> {
-        let current = self.current.load();
+    fn draft_public(&self, current: &Current) -> Result<Vec<Draft>> {
         let signers = [&current.signing].into_iter().chain(current.next.iter().map(|(next, _)| next));
         let ours: Vec<_> = signers.flat_map(|signer| &signer.chain).collect();
         // A retired CA may linger in the system's store.
         let others = self.system_roots.iter().filter(|root| !current.is_own(root) && !ours.contains(root));
-        self.files.publish(&certificate::pem(ours.iter().copied()), &certificate::pem(others))
+        self.files.draft_public(&certificate::pem(ours.iter().copied()), &certificate::pem(others))
     }
 }

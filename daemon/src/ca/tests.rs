@@ -120,7 +120,7 @@ fn a_new_ca_is_published_at_once_and_signs_after_the_overlap() {
     let (old, foreign) = (certificates(open(&dir).info().ca_file), certificates(open(&other).info().ca_file));
     let system = [old.clone(), foreign.clone()].concat();
     let reopen = || Authority::open(dir.path(), &Config::default(), &system).unwrap();
-    let rotated = reopen().rotate(2 * DAY, now).unwrap();
+    let rotated = reopen().rotate(2 * DAY, now, |_| Ok(())).unwrap();
     let both = certificates(&rotated.ca_file);
     let new = both[1..].to_vec();
     assert_eq!(certificates(&rotated.bundle_file), [old.clone(), new.clone(), foreign.clone()].concat());
@@ -145,8 +145,8 @@ fn an_overlap_may_be_nothing_and_never_outlasts_the_old_ca() {
     let ca = open(&dir);
     let before = ca.info().signing;
     let late = before.not_after - SignedDuration::from_hours(1);
-    assert_eq!(ca.rotate(7 * DAY, late).unwrap().next_signs_at, Some(before.not_after));
-    let at_once = ca.rotate(Duration::ZERO, now).unwrap();
+    assert_eq!(ca.rotate(7 * DAY, late, |_| Ok(())).unwrap().next_signs_at, Some(before.not_after));
+    let at_once = ca.rotate(Duration::ZERO, now, |_| Ok(())).unwrap();
     assert!(at_once.next.is_none() && at_once.signing != before);
     assert_eq!(certificates(at_once.ca_file).len(), 1);
 }
@@ -157,7 +157,7 @@ fn a_rotation_that_cannot_be_saved_changes_nothing() {
     let ca = open(&dir);
     let before = ca.info();
     shell(&dir, "mkdir ca-keys.new");
-    assert!(ca.rotate(Duration::ZERO, Timestamp::now()).is_err());
+    assert!(ca.rotate(Duration::ZERO, Timestamp::now(), |_| Ok(())).is_err());
     assert_eq!([ca.info(), open(&dir).info()], [before.clone(), before]);
 }
 
@@ -219,7 +219,7 @@ fn an_operators_intermediate_signs_for_clients_that_know_only_the_root() {
         verify_strictly(&dir, &handshake(&ca, &root, "a.test", Timestamp::now()).unwrap(), "root.pem");
         assert!(ca.info().external && !ca.is_own(&root[0]));
         assert!(certificates(ca.info().bundle_file).contains(&root[0]));
-        assert!(ca.rotate(DAY, Timestamp::now()).unwrap_err().to_string().contains("[ca]"));
+        assert!(ca.rotate(DAY, Timestamp::now(), |_| Ok(())).unwrap_err().to_string().contains("[ca]"));
     }
     assert!(!dir.path().join("ca-keys.json").exists());
 }

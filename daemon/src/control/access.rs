@@ -95,6 +95,16 @@ impl OrgWriter {
         let name = self.name.clone();
         self.daemon.state.change(self.admin.clone(), operation, move |records| edit(records.orgs.edit(&name)?)).await
     }
+
+    /// For what cuts an agent off, and so must not wait for the disk or for other changes.
+    pub async fn stop(
+        &self,
+        operation: &'static str,
+        edit: impl Fn(&mut OrgRecords) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let name = self.name.clone();
+        self.daemon.state.stop(self.admin.clone(), operation, move |records| edit(records.orgs.edit(&name)?)).await
+    }
 }
 
 impl FromRequestParts<Guarded> for AnyAdmin {

@@ -101,10 +101,16 @@ pub async fn rotate(caller: OrgWriter, AgentId(id): AgentId) -> Result {
     ok(rotated.await?.0)
 }
 
-pub async fn set_frozen<const FROZEN: bool>(caller: OrgWriter, AgentId(id): AgentId) -> Result {
-    let changed = caller.change(if FROZEN { "agent.freeze" } else { "agent.thaw" }, move |org| {
+pub async fn freeze(caller: OrgWriter, AgentId(id): AgentId) -> Result {
+    let frozen = Agent { frozen: true, ..Agent::clone(caller.org.records.agents.find(&id)?) };
+    caller.stop("agent.freeze", move |org| org.agents.edit(&id).map(|agent| agent.frozen = true)).await?;
+    ok(frozen)
+}
+
+pub async fn thaw(caller: OrgWriter, AgentId(id): AgentId) -> Result {
+    let changed = caller.change("agent.thaw", move |org| {
         let agent = org.agents.edit(&id)?;
-        agent.frozen = FROZEN;
+        agent.frozen = false;
         Ok(agent.clone())
     });
     ok(changed.await?.0)

@@ -26,7 +26,7 @@ mod warnings;
 pub use peer::Peer;
 pub use reply::error as error_reply;
 
-use crate::{audit::Audit, ca::Authority, config::LiveConfig, gate::Gate, state::State};
+use crate::{audit::Audit, ca::Authority, config::LiveConfig, gate::Gate, limits::Resources, state::State};
 use axum::{Router, middleware::from_fn_with_state};
 use jiff::Timestamp;
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
@@ -42,6 +42,7 @@ pub struct Control {
     pub audit: Audit,
     pub ca: Arc<Authority>,
     pub config: LiveConfig,
+    pub resources: Arc<Resources>,
     pub logins: logins::Logins,
     pub addresses: Addresses,
     pub config_file: Option<PathBuf>,
@@ -76,13 +77,14 @@ pub fn api(daemon: Arc<Control>) -> Router {
     table::router(routes::all()).with_state(access::Guarded::new(daemon))
 }
 
-/// Removes ended tokens and keeps the CA current, until the daemon stops.
+/// Removes ended tokens, stores the stops that could not be stored, and keeps the CA current, until the daemon stops.
 pub async fn housekeeping(daemon: Arc<Control>) {
     let tokens = async {
         loop {
-            // A change that fails is logged, so wait longer before the next.
-            let pause = if tokens::sweep(&daemon).await { TOKEN_SWEEP } else { TOKEN_SWEEP * 30 };
-            tokio::time::sleep(pause).await;
+            tokens::sweep(&daemon).await;
+            // The writer has logged what it cannot store.
+            let _ = daemon.state.store_stops().await;
+            tokio::time::sleep(TOKEN_SWEEP).await;
         }
     };
     let ca = async {

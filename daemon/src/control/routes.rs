@@ -75,8 +75,8 @@ fn agents() -> Vec<Route> {
             .gives::<Agent>(),
         delete("ORG/agents/{agent}", agents::remove, "Remove an agent").empty(GONE),
         post("ORG/agents/{agent}/rotate", agents::rotate, "Replace all of an agent's tokens").gives::<AgentToken>(),
-        post("ORG/agents/{agent}/freeze", agents::set_frozen::<true>, "Cut an agent off").gives::<Agent>(),
-        post("ORG/agents/{agent}/thaw", agents::set_frozen::<false>, "Serve a frozen agent again").gives::<Agent>(),
+        post("ORG/agents/{agent}/freeze", agents::freeze, "Cut an agent off").gives::<Agent>(),
+        post("ORG/agents/{agent}/thaw", agents::thaw, "Serve a frozen agent again").gives::<Agent>(),
         post("ORG/agents/{agent}/tokens", tokens::add, "Mint a further token")
             .takes::<NewAgentToken>()
             .creates::<AgentToken>(),

@@ -1,6 +1,7 @@
 //! The daemon itself: its status, its CA and the way into its console.
 
 use super::{
+    Control,
     access::{AnyAdmin, GlobalWriter},
     extract::Body,
     reply::{Result, created, off_runtime, ok},
@@ -9,7 +10,7 @@ use crate::state::Error;
 use jiff::Timestamp;
 use serde_json::json;
 use std::time::Duration;
-use toolgate_api::{Difference, RotateCa, Status};
+use toolgate_api::{CaInfo, Difference, RotateCa, Status};
 
 const DAY: u64 = 24 * 60 * 60;
 const DEFAULT_OVERLAP: u64 = 7 * DAY;
@@ -40,6 +41,7 @@ pub async fn status(caller: AnyAdmin) -> Result {
         guard_enabled: snapshot.records.guard.enabled,
         pending_approvals: admin.scope.as_ref().map_or_else(|| approvals.pending(), |org| approvals.list(org).len()),
         audit_error: daemon.audit.error(),
+        unstored_stops: daemon.state.unstored_stops(),
         unread_apis: daemon.gate.metrics.unread_apis.list().into_iter().filter(|api| caller.sees(&api.org)).collect(),
     })
 }
@@ -62,20 +64,17 @@ pub async fn rotate_ca(caller: GlobalWriter, Body(how): Body<RotateCa>) -> Resul
     if overlap > MAX_OVERLAP {
         return Err(Error::Invalid(format!("overlap_seconds: must be at most {MAX_OVERLAP} (a year)")));
     }
-    let audit = caller.daemon.audit.clone();
-    audit.admit().map_err(Error::unavailable)?;
-    // The record is made on the same thread, so that a client that leaves cannot part it from the rotation.
-    let rotated = off_runtime(move || {
-        let (ca, before) = (&caller.daemon.ca, caller.daemon.ca.info());
-        let after = ca.rotate(Duration::from_secs(overlap), Timestamp::now()).map_err(|error| {
+    off_runtime(move || {
+        let (Control { ca, state, .. }, actor) = (&*caller.daemon, &caller.admin.actor);
+        let before = ca.info();
+        let record = |after: &CaInfo| {
+            let (was, is) = (Some(json!(before)), Some(json!(after)));
+            let change = Difference { kind: "ca".into(), name: "ca".into(), before: was, after: is };
+            Ok(state.record_now(actor, "ca.rotate", None, vec![change])?)
+        };
+        ok(ca.rotate(Duration::from_secs(overlap), Timestamp::now(), record).map_err(|error| {
             if before.external { Error::Conflict(format!("{error:#}")) } else { Error::unavailable(error) }
-        })?;
-        let (was, is) = (Some(json!(before)), Some(json!(after)));
-        let change = Difference { kind: "ca".into(), name: "ca".into(), before: was, after: is };
-        caller.daemon.state.record(&caller.admin.actor, "ca.rotate", None, vec![change]);
-        Ok(after)
-    });
-    let info = rotated.await?;
-    audit.flush().await;
-    ok(info)
+        })?)
+    })
+    .await
 }

@@ -55,9 +55,9 @@ pub async fn add(caller: OrgWriter, AgentId(agent): AgentId, Body(new): Body<New
 }
 
 pub async fn remove(caller: OrgWriter, AgentId(agent): AgentId, Name(id): Name) -> Result {
-    let removed = caller.change("agent_token.remove", move |org| {
+    let removed = caller.stop("agent_token.remove", move |org| {
         find(org, &agent, &id)?;
-        org.tokens.remove(&id)
+        org.tokens.remove(&id).map(drop)
     });
     removed.await?;
     no_content()
@@ -73,6 +73,14 @@ pub async fn hold(caller: OrgWriter, AgentId(agent): AgentId, Name(id): Name) ->
     let token = find(&caller.org.records, &agent, &id)?;
     if !token.lease {
         return Err(Error::Conflict(format!("the token {id:?} is not a lease. Mint one with \"lease\": true")));
+    }
+    // The other half of a user's connections is for acting on them.
+    let limit = caller.daemon.resources.admin_descriptors / 2;
+    if caller.daemon.state.leases.holders() >= limit {
+        caller.daemon.gate.metrics.limit_hit("leases");
+        return Err(Error::Unavailable(format!(
+            "{limit} commands already run under `toolgatectl run`. End some, or raise the daemon's LimitNOFILE"
+        )));
     }
     let held = Holder::new(caller.daemon.clone(), token.hash).wait();
     let body = stream::once(held).filter_map(async |()| None::<Result<Vec<u8>, Infallible>>);
@@ -111,19 +119,16 @@ impl Drop for Holder {
     }
 }
 
-/// Removes expired tokens and ended leases, which also cuts their connections. Returns whether that worked.
-pub async fn sweep(daemon: &Arc<Control>) -> bool {
+/// Removes expired tokens and ended leases, which also cuts their connections.
+pub async fn sweep(daemon: &Arc<Control>) {
     let searched = daemon.clone();
-    let Ok(ended) = off_runtime(move || Ok(ended_by_org(&searched))).await else { return false };
-    for (org, hashes) in ended {
-        let removed = daemon.state.change(the_daemon(), "agent_token.expire", move |records| {
+    for (org, hashes) in off_runtime(move || Ok(ended_by_org(&searched))).await.unwrap_or_default() {
+        let removed = daemon.state.stop(the_daemon(), "agent_token.expire", move |records| {
             records.orgs.edit(&org).map(|org| org.tokens.retain(|token| !hashes.contains(&token.hash)))
         });
-        if let Err(Error::Unavailable(_)) = removed.await {
-            return false;
-        }
+        // It fails only if the org has gone, and its tokens with it.
+        let _ = removed.await;
     }
-    true
 }
 
 fn ended_by_org(daemon: &Control) -> Vec<(String, HashSet<TokenHash>)> {

@@ -1,9 +1,10 @@
 //! Gives the pools their connections: checked, dialled and, for https, verified.
 
 use super::dial::{Dialer, Stream};
+use super::resolve::{SHARE, current_share};
 use super::trust::Verifier;
-use crate::error::Failure;
-use crate::error::Fault;
+use crate::error::{Failure, Fault};
+use crate::limits::Descriptor;
 use futures_util::future::BoxFuture;
 use http::{Uri, uri::Scheme};
 use hyper::rt::{Read, ReadBufCursor, Write};
@@ -61,9 +62,10 @@ impl Connector {
             let message = format!("Toolgate has {MAX_CONNECTIONS} upstream connections open, so try again");
             Failure::new(Fault::Unavailable, message)
         })?;
+        let descriptor = current_share().map(|share| share.upstream_descriptor()).transpose()?;
         let (target, secure) = (super::route::target_of(uri)?, uri.scheme() == Some(&Scheme::HTTPS));
         let (stream, connected) = self.dialer.within_deadline(&target, self.connect(&target, secure)).await?;
-        Ok(Upstream { io: TokioIo::new(stream), connected, _slot: slot })
+        Ok(Upstream { io: TokioIo::new(stream), connected, _slot: slot, _descriptor: descriptor })
     }
 
     async fn connect(&self, target: &HostPort, secure: bool) -> Result<(Stream, Connected), Failure> {
@@ -120,7 +122,9 @@ impl tower_service::Service<Uri> for Connector {
 
     fn call(&mut self, uri: Uri) -> Self::Future {
         let (this, dialled) = (self.clone(), DIALLED.try_with(Cell::take).ok().flatten());
-        Box::pin(async move { if let Some(upstream) = dialled { Ok(upstream) } else { this.open(&uri).await } })
+        let open = async move { if let Some(upstream) = dialled { Ok(upstream) } else { this.open(&uri).await } };
+        // The pool may finish the dial in a task of its own.
+        Box::pin(SHARE.scope(current_share(), open))
     }
 }
 
@@ -128,6 +132,8 @@ pub struct Upstream {
     io: TokioIo<Stream>,
     connected: Connected,
     _slot: SemaphorePermit<'static>,
+    /// It counts for the agent that it was dialled for, also while it is pooled.
+    _descriptor: Option<Descriptor>,
 }
 
 impl Upstream {

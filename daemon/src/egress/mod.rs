@@ -51,7 +51,7 @@ impl Egress {
         let mut reloads = self.config.reloads();
         while let (Ok(()), Some(host)) = (reloads.changed().await, permit.destination().host()) {
             if let Err(failure @ Failure::Refused(_)) =
-                Box::pin(self.routes().proxied.dialer.rules.addresses(host)).await
+                Box::pin(route::on_behalf_of(permit, self.routes().proxied.dialer.rules.addresses(host))).await
             {
                 return failure;
             }

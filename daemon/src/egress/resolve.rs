@@ -1,13 +1,19 @@
 //! From a host to the addresses that a route may dial.
 
 use crate::error::{Failure, Ground, Refusal};
-use crate::{config::Config, http::addresses::own_addresses};
+use crate::{config::Config, http::addresses::own_addresses, limits::Share};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
-use tokio::sync::Semaphore;
+use std::sync::Arc;
 use toolgate_policy::{AddressException, Host, HostPattern, HostPort, check_address};
 
-/// `getaddrinfo` cannot be cancelled, so a dead resolver must not be able to take every thread.
-static LOOKUPS: Semaphore = Semaphore::const_new(128);
+tokio::task_local! {
+    /// Whose lookups and descriptors a dial takes. The operator's own requests have none.
+    pub static SHARE: Option<Arc<Share>>;
+}
+
+pub fn current_share() -> Option<Arc<Share>> {
+    SHARE.try_with(Clone::clone).ok().flatten()
+}
 
 pub struct AddressRules {
     /// The config section that holds this route's exceptions.
@@ -100,7 +106,10 @@ pub async fn resolve(host: &Host) -> Result<Vec<IpAddr>, Failure> {
         _ if is_loopback(host) => return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
         Host::Name(name) => name.clone(),
     };
-    let turn = LOOKUPS.acquire().await;
+    let turn = match current_share() {
+        Some(share) => Some(share.lookup().await),
+        None => None,
+    };
     let found = tokio::task::spawn_blocking(move || {
         let _turn = turn;
         #[expect(clippy::disallowed_methods, reason = "this is the one resolver")]

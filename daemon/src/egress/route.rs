@@ -3,11 +3,11 @@
 use super::connector::{Connector, DIALLED, Offer};
 use super::dial::{Dialer, Stream};
 use super::multiplex::{Pool, Unanswered, Way};
-use super::{POOL_IDLE, resend::Resendable, trust::Verifier};
+use super::{POOL_IDLE, resend::Resendable, resolve::SHARE, trust::Verifier};
 use crate::error::{self, Failure};
 use crate::gate::{Destination, HttpTarget, Permit};
-use crate::http::MAX_HEADERS;
 use crate::http::body::{Body, Received};
+use crate::{http::MAX_HEADERS, limits::Descriptor};
 use http::{Request, Response, Uri, Version, header, uri::Scheme};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
@@ -49,21 +49,22 @@ impl Route {
     pub async fn send(&self, permit: &Permit, mut request: Request<Body>) -> Result<Response<Received>, Failure> {
         let Destination::Http(target) = permit.destination() else { return Err(not_permitted()) };
         (*request.method_mut(), *request.uri_mut()) = (target.method.clone(), uri_of(target)?);
-        self.exchange(request).await
+        on_behalf_of(permit, self.exchange(request)).await
     }
 
     /// A bare connection, for a `--tunnel` host.
-    pub async fn open(&self, permit: &Permit) -> Result<Stream, Failure> {
+    pub async fn open(&self, permit: &Permit) -> Result<(Stream, Descriptor), Failure> {
         let (Destination::Tunnel(host), true) = (permit.destination(), permit.is_tunnel()) else {
             return Err(not_permitted());
         };
-        self.dialer.within_deadline(host, self.dialer.tunnel(host)).await
+        let descriptor = permit.caller().share.upstream_descriptor()?;
+        Ok((on_behalf_of(permit, self.dialer.within_deadline(host, self.dialer.tunnel(host))).await?, descriptor))
     }
 
     /// A name's addresses, without those that this route may not reach.
     pub async fn lookup(&self, permit: &Permit) -> Result<Vec<IpAddr>, Failure> {
         let Destination::Lookup(HostPort { host, .. }) = permit.destination() else { return Err(not_permitted()) };
-        self.dialer.within_deadline(host, self.dialer.rules.lookup(host)).await
+        on_behalf_of(permit, self.dialer.within_deadline(host, self.dialer.rules.lookup(host))).await
     }
 
     pub(super) async fn exchange(&self, mut request: Request<Body>) -> Result<Response<Received>, Failure> {
@@ -114,6 +115,10 @@ impl Route {
             };
         }
     }
+}
+
+pub(super) fn on_behalf_of<T>(permit: &Permit, work: impl Future<Output = T>) -> impl Future<Output = T> {
+    SHARE.scope(Some(permit.caller().share.clone()), work)
 }
 
 fn not_permitted() -> Failure {

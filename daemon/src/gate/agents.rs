@@ -2,14 +2,15 @@
 
 use super::open_calls::{OpenCall, OpenCalls};
 use super::{quota::Quotas, shells::Shells, standing::Standing, vouchers::Vouchers};
-use crate::identity::{AgentKey, Caller};
+use crate::identity::AgentKey;
+use crate::limits::{Resources, Share};
 use crate::state::Snapshot;
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 use toolgate_wire::mcp::RequestId;
 
-#[derive(Default)]
 pub struct AgentState {
+    pub share: Arc<Share>,
     pub(super) quotas: Quotas,
     pub(super) vouchers: Vouchers,
     pub(super) standing: Standing,
@@ -47,12 +48,23 @@ impl AgentState {
 }
 
 /// One entry for each agent that has needed one, so admins bound its size.
-#[derive(Default)]
-pub struct Agents(Mutex<HashMap<AgentKey, Arc<AgentState>>>);
+pub struct Agents(Mutex<HashMap<AgentKey, Arc<AgentState>>>, Arc<Resources>);
 
 impl Agents {
-    pub fn of(&self, caller: &Caller) -> Arc<AgentState> {
-        self.0.lock().entry(caller.key()).or_default().clone()
+    pub fn new(resources: Arc<Resources>) -> Self {
+        Self(Mutex::default(), resources)
+    }
+
+    pub fn of(&self, agent: AgentKey) -> Arc<AgentState> {
+        let new = || {
+            let (quotas, vouchers, standing, shells, running, tables) = Default::default();
+            Arc::new(AgentState { share: self.1.share(), quotas, vouchers, standing, shells, running, tables })
+        };
+        self.0.lock().entry(agent).or_insert_with(new).clone()
+    }
+
+    pub fn all(&self) -> Vec<Arc<AgentState>> {
+        self.0.lock().values().cloned().collect()
     }
 
     /// Those of one org that have not been removed.

@@ -148,10 +148,11 @@ impl Approvals {
     fn enqueue(&self, limits: &config::Approvals, pending: Pending) -> Result<(), Failure> {
         let full = |key| Failure::past_limit(Fault::Unavailable, "Too many calls wait for approval", key);
         if let Some(queue) = &mut *self.queue.lock() {
-            if queue.iter().filter(|other| other.agent == pending.agent).count() >= limits.max_pending_per_agent {
+            let own = queue.iter().filter(|other| other.agent == pending.agent).count();
+            if own >= limits.max_pending_per_agent {
                 return Err(full("approvals.max_pending_per_agent"));
             }
-            if queue.len() >= limits.max_pending {
+            if own >= limits::part(limits.max_pending.saturating_sub(queue.len() - own), 6) {
                 return Err(full("approvals.max_pending"));
             }
             queue.push(pending);

@@ -5,7 +5,7 @@ use super::open_calls::OpenCall;
 use super::vouchers::{Paid, Voucher};
 use super::{Call, Destination, Permit, Tool, approvals::Approved, record::Record, shells};
 use crate::error::{Failure, Fault, Ground, Refusal};
-use crate::{limits, state::Snapshot};
+use crate::{audit::Priority, limits, state::Snapshot};
 use futures_util::future::try_join_all;
 use serde_json::Value;
 use std::sync::Arc;
@@ -111,12 +111,18 @@ impl Permit {
             return Err(batch.refuse(failure));
         }
         let (mut open, mut arguments) = (Vec::new(), Vec::new());
-        for (call, progress) in batch.calls.into_iter().zip(batch.progress) {
+        for (call, mut progress) in batch.calls.into_iter().zip(batch.progress) {
+            progress.record.priority = Priority::Ran;
             let receipt = progress.receipt(&self.to, &call).filter(|_| !self.answered_elsewhere);
             open.push(OpenCall { permit: self.number, id: call.id, record: progress.record, receipt });
             arguments.push((call.arguments, progress.replaced.is_some()));
         }
-        self.open.get_or_insert_default().add(open);
+        let table = self.open.get_or_insert_default();
+        table.add(open);
+        // A model's call ends as it is handed over.
+        if !matches!(self.to, Destination::Model(_)) {
+            self.gate.unmarked.watch(table);
+        }
         Ok(Self { arguments, ..self })
     }
 }

@@ -10,6 +10,7 @@ mod decide;
 mod explain;
 mod judge;
 mod legacy;
+mod marks;
 mod naming;
 mod open_calls;
 mod permit;
@@ -33,13 +34,14 @@ pub use replies::Replies;
 pub use request::{Call, Destination, HttpTarget, Tool};
 
 use crate::error::{Failure, Refusal};
-use crate::identity::{self, Caller};
+use crate::identity::{self, AgentKey, Caller};
+use crate::limits::{Resources, Share};
 use crate::state::{OrgSnapshot, Snapshot, State};
-use crate::{audit::Audit, config::LiveConfig, telemetry::metrics::Metrics};
+use crate::{audit, audit::Audit, config::LiveConfig, telemetry::metrics::Metrics};
 use decide::Facts;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, watch};
-use toolgate_api::{Agent, Mode, Surface};
+use toolgate_api::{Agent, Event, Mode, Surface};
 use toolgate_wire::mcp::{self, RequestId};
 
 /// A cancellation is a few words, so no larger message is searched for one.
@@ -55,6 +57,7 @@ pub struct Gate {
     agents: agents::Agents,
     hints: replies::KnownHints,
     legacy_streams: legacy::Streams,
+    unmarked: marks::Unmarked,
 }
 
 impl Gate {
@@ -64,10 +67,13 @@ impl Gate {
         config: LiveConfig,
         audit: Audit,
         metrics: Arc<Metrics>,
+        resources: Arc<Resources>,
     ) -> (Arc<Self>, mpsc::Receiver<Announcement>) {
         let (approvals, announcements) = Approvals::new(metrics.clone());
-        let (agents, hints, legacy_streams) = Default::default();
-        (Arc::new(Self { approvals, state, config, audit, metrics, agents, hints, legacy_streams }), announcements)
+        let (agents, (hints, legacy_streams, unmarked)) = (agents::Agents::new(resources), Default::default());
+        let gate = Arc::new(Self { approvals, state, config, audit, metrics, agents, hints, legacy_streams, unmarked });
+        gate.recover_open_calls();
+        (gate, announcements)
     }
 
     /// For a request with no calls, or whose body has not been read yet. A refusal is already in the audit trail.
@@ -151,7 +157,18 @@ impl Gate {
     }
 
     pub fn agent(&self, caller: &Caller) -> Arc<AgentState> {
-        self.agents.of(caller)
+        self.agents.of(caller.key())
+    }
+
+    pub fn share_of(&self, agent: AgentKey) -> Arc<Share> {
+        self.agents.of(agent).share.clone()
+    }
+
+    /// Says in the trail that a model's answer passed without being read to its end.
+    pub fn lost_track(&self, caller: &Caller, why: &Failure) {
+        let reason = format!("a model's answer passed unread, so its calls may be missing: {}", why.recorded());
+        let (org, agent) = (Some(caller.agent.org.clone()), Some(caller.agent.id.clone()));
+        self.audit.record(Event { org, agent, ..audit::gap(0, &reason) });
     }
 
     /// Wakes whenever the rules, the agents or the config have changed.
@@ -159,17 +176,20 @@ impl Gate {
         Changes(self.state.changes(), self.config.reloads())
     }
 
-    /// Forgets agents that were removed, and calls whose outcome nobody reports.
+    /// Marks calls that run for long, and forgets agents that were removed and calls whose outcome nobody reports.
     pub async fn keep_house(self: Arc<Self>) {
-        loop {
-            tokio::time::sleep(SWEEP_EVERY).await;
-            self.agents.sweep(|| self.state.snapshot(), self.config.get().timeouts.upstream_idle);
-        }
+        let sweep = async {
+            loop {
+                tokio::time::sleep(SWEEP_EVERY).await;
+                self.agents.sweep(|| self.state.snapshot(), self.config.get().timeouts.upstream_idle);
+            }
+        };
+        tokio::join!(sweep, self.mark_long_calls());
     }
 
-    /// Ends the calls that still wait for an outcome, once the daemon has stopped serving.
+    /// Blocks. Ends the trail, once the daemon has stopped serving.
     pub fn close(&self) {
-        self.agents.sweep(|| self.state.snapshot(), Duration::ZERO);
+        self.audit.close(self.leave_open_calls());
     }
 
     fn with_facts<T>(&self, rules: &Snapshot, agent: &Agent, to: &Destination, work: impl FnOnce(Facts) -> T) -> T {

@@ -2,7 +2,8 @@
 
 use super::{record::Record, vouchers::Voucher};
 use parking_lot::Mutex;
-use std::{sync::Arc, time::Duration};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 use toolgate_wire::request::RequestId;
 
 /// On one long-lived stream, or of one agent's that outlive their request. Past it, the oldest call is given up on.
@@ -11,6 +12,14 @@ const NO_OUTCOME: &str = "no outcome was reported";
 
 #[derive(Clone, Default)]
 pub struct OpenCalls(Arc<Mutex<Vec<OpenCall>>>);
+
+pub struct WeakCalls(Weak<Mutex<Vec<OpenCall>>>);
+
+impl WeakCalls {
+    pub fn upgrade(&self) -> Option<OpenCalls> {
+        self.0.upgrade().map(OpenCalls)
+    }
+}
 
 pub struct OpenCall {
     /// The number of the permit that carried it.
@@ -32,6 +41,15 @@ impl OpenCalls {
     /// Returns whether such a call was open.
     pub fn answered(&self, id: &RequestId, failed: Option<&str>) -> bool {
         self.end(|call| call.id.as_ref() == Some(id), |record| record.finish(failed))
+    }
+
+    pub fn downgrade(&self) -> WeakCalls {
+        WeakCalls(Arc::downgrade(&self.0))
+    }
+
+    pub fn mark(&self, after: Duration) {
+        let mut open = self.0.lock();
+        open.iter_mut().filter(|call| call.record.started.elapsed() >= after).for_each(|call| call.record.mark());
     }
 
     pub fn give_up(&self, after: Duration) {

@@ -5,7 +5,7 @@ use super::open_calls::{OpenCall, OpenCalls};
 use super::request::{Call, Destination};
 use super::{Gate, LegacyStream, record::Record};
 use crate::error::{Failure, Fault, Ground, Refusal};
-use crate::{identity::Caller, limits, state::Snapshot};
+use crate::{audit::Priority, identity::Caller, limits, state::Snapshot};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
 use std::sync::Arc;
@@ -56,7 +56,10 @@ impl Permit {
 
     pub(super) fn admit(mut self) -> Result<Self, Failure> {
         match self.decide_host() {
-            Ok(_) => Ok(self),
+            Ok(_) => {
+                self.record.iter_mut().for_each(|record| record.priority = Priority::Ran);
+                Ok(self)
+            }
             Err(failure) => Err(self.fail(failure)),
         }
     }
@@ -135,10 +138,16 @@ impl Permit {
     }
 
     /// Leaves the calls with their agent, which runs them and reports their outcomes under these ids.
-    pub fn await_reports(self, ids: impl IntoIterator<Item = RequestId>) {
-        let calls = self.open.iter().flat_map(|open| open.take(|_| true));
-        let calls = calls.zip(ids).map(|(call, id)| OpenCall { id: Some(id), ..call });
-        self.gate.agent(&self.caller).running.add(calls);
+    pub fn await_reports(self, ids: impl IntoIterator<Item = String>) {
+        let calls = self.open.iter().flat_map(|open| open.take(|_| true)).zip(ids).map(|(mut call, id)| {
+            (call.id, call.record.event.call_id) = (Some(RequestId::of_text(&id)), Some(id));
+            call
+        });
+        self.gate.keep_running(self.caller.key(), calls);
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
     }
 
     pub fn destination(&self) -> &Destination {

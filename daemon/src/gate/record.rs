@@ -3,9 +3,10 @@
 use super::decide::{CallDecision, Decision, Protocol};
 use super::{Gate, request::Destination};
 use crate::error::{Failure, Ground, Refusal};
-use crate::identity::Caller;
+use crate::{audit::Priority, identity::Caller, state::token};
 use aws_lc_rs::digest::{SHA256, digest};
-use std::{mem, sync::Arc, time::Instant};
+use std::time::{Duration, Instant};
+use std::{mem, sync::Arc};
 use toolgate_api::{Action, Agent, CallStatus, Callee, Event, Hints, RecordKind};
 use toolgate_wire::json::Checked;
 
@@ -19,6 +20,9 @@ pub struct Record {
     pub started: Instant,
     /// The rule with a condition that denied or asked, and whether it did so by an unknown.
     condition: Option<Box<(String, bool)>>,
+    /// `Ran` once the gate has let it go.
+    pub priority: Priority,
+    is_marked: bool,
 }
 
 impl Record {
@@ -47,7 +51,30 @@ impl Record {
             path: to.url().map(|url| url.path.path().into()),
             ..Event::default()
         });
-        Self { gate: Some(gate.clone()), event, started: Instant::now(), condition: None }
+        Self::of_event(gate, event)
+    }
+
+    fn of_event(gate: &Arc<Gate>, event: Box<Event>) -> Self {
+        let (gate, started) = (Some(gate.clone()), Instant::now());
+        Self { gate, event, started, condition: None, priority: Priority::Refused, is_marked: false }
+    }
+
+    /// For a call that an earlier run of the daemon marked.
+    pub fn of_mark(gate: &Arc<Gate>, mark: toolgate_api::Record) -> Self {
+        let since = mark.time.duration_until(jiff::Timestamp::now()).try_into().unwrap_or(Duration::ZERO);
+        let age = since + Duration::from_millis(mark.event.duration_ms.unwrap_or(0));
+        let mut record = Self::of_event(gate, Box::new(Event { kind: RecordKind::Call, ..mark.event }));
+        record.started = record.started.checked_sub(age).unwrap_or(record.started);
+        (record.priority, record.is_marked) = (Priority::Ran, true);
+        record
+    }
+
+    /// Says in the trail that the call has begun, once.
+    pub fn mark(&mut self) {
+        let Some(gate) = self.gate.as_ref().filter(|_| !mem::replace(&mut self.is_marked, true)) else { return };
+        self.event.call_id.get_or_insert_with(token::random_id);
+        let duration_ms = Some(milliseconds(self.started.elapsed()));
+        gate.audit.record(Event { kind: RecordKind::Began, duration_ms, ..Event::clone(&self.event) });
     }
 
     pub fn note_host(&mut self, revision: u64, decision: &Decision) {
@@ -128,11 +155,15 @@ impl Drop for Record {
             event.reason = Some("cancelled: the connection ended first".into());
         }
         let duration = self.started.elapsed();
-        event.duration_ms = Some(duration.as_millis().try_into().unwrap_or(u64::MAX));
+        event.duration_ms = Some(milliseconds(duration));
         gate.metrics.observe(&event, duration);
         if let Some((rule, by_unknown)) = self.condition.as_deref() {
             gate.metrics.condition_verdict(&event, rule, *by_unknown);
         }
-        gate.audit.record(event);
+        gate.audit.record_as(self.priority, event);
     }
+}
+
+fn milliseconds(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
 }

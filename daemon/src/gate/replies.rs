@@ -95,10 +95,11 @@ impl Observer for Replies {
 
     fn deferred(&mut self, id: &RequestId, later: Later) {
         for call in self.take(id) {
-            let agent = self.gate.agent(&self.caller);
             match &later {
-                Later::InputRequired { state } => agent.await_input(call, state),
-                Later::Task(task) => agent.running.add([OpenCall { id: Some(self.task_id(task)), ..call }]),
+                Later::InputRequired { state } => self.gate.agent(&self.caller).await_input(call, state),
+                Later::Task(task) => {
+                    self.gate.keep_running(self.caller.key(), [OpenCall { id: Some(self.task_id(task)), ..call }])
+                }
             }
         }
     }
@@ -112,7 +113,7 @@ impl Observer for Replies {
         let is_awaited = |call: &OpenCall| call.id.is_some() && call.record.event.surface == Some(Surface::Mcp);
         for call in self.open.take(|call| self.legacy.is_none() && is_awaited(call)) {
             let id = call.id.as_ref().map(|id| self.in_session(id));
-            self.gate.agent(&self.caller).running.add([OpenCall { id, ..call }]);
+            self.gate.keep_running(self.caller.key(), [OpenCall { id, ..call }]);
         }
     }
 

@@ -14,7 +14,8 @@ use toolgate_wire::json::Checked;
 
 /// Long enough for an agent to ask its user first.
 const VALID_FOR: Duration = Duration::from_secs(600);
-const MAX_PER_AGENT: usize = 256;
+/// Twice the calls that one answer may hold.
+const MAX_PER_AGENT: usize = 8192;
 
 #[derive(Clone, Default)]
 pub struct Paid {
@@ -86,7 +87,7 @@ pub struct Vouchers(Mutex<VecDeque<Voucher>>);
 impl Vouchers {
     pub fn keep(&self, voucher: Voucher) {
         let mut all = self.0.lock();
-        all.retain(|voucher| voucher.issued.elapsed() < VALID_FOR);
+        while all.pop_front_if(|oldest| oldest.issued.elapsed() >= VALID_FOR).is_some() {}
         if all.len() == MAX_PER_AGENT {
             all.pop_front();
         }

@@ -3,7 +3,7 @@
 use super::body::Received;
 use crate::error::Fault;
 use crate::error::{self, Failure};
-use crate::limits::IdleTimer;
+use crate::limits::{IdleTimer, Reservation};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
@@ -14,6 +14,11 @@ use std::{pin::Pin, sync::Arc, time::Duration};
 
 /// How long the rest of a refused upload is read and dropped.
 const LINGER: Duration = Duration::from_secs(10);
+
+/// What the buffers on both sides of a body can hold for a reader that has stalled.
+const MOST_BUFFERED: usize = 1 << 20;
+/// Up to here, a body's buffers are those that any connection has.
+const LEAST_COUNTED: usize = 32 << 10;
 
 pub type Polled = Poll<Option<Result<Frame<Bytes>, Failure>>>;
 
@@ -40,11 +45,23 @@ impl IdleTimer {
 pub struct FromUpstream {
     body: Received,
     silence: IdleTimer,
+    /// The bytes that have come without a pause. Buffers grow with that.
+    burst: usize,
+    buffers: Reservation,
 }
 
 impl FromUpstream {
-    pub fn new(body: Received, idle: Duration) -> Self {
-        Self { body, silence: IdleTimer::new(idle) }
+    pub fn new(body: Received, idle: Duration, buffers: Reservation) -> Self {
+        Self { body, silence: IdleTimer::new(idle), burst: 0, buffers }
+    }
+
+    /// Where the length is known, so that a refusal comes before the head and not as a cut.
+    pub fn reserve_ahead(&mut self) -> Result<(), Failure> {
+        self.reserve_for(self.body.size_hint().lower().try_into().unwrap_or(usize::MAX))
+    }
+
+    fn reserve_for(&mut self, bytes: usize) -> Result<(), Failure> {
+        if bytes < LEAST_COUNTED { Ok(()) } else { self.buffers.grow_to_buffers(bytes.min(MOST_BUFFERED)) }
     }
 }
 
@@ -53,8 +70,16 @@ impl Body for FromUpstream {
     type Error = Failure;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        let Self { body, silence } = self.get_mut();
-        silence.poll_body(body, cx).map_err(|cause| match cause {
+        let this = self.get_mut();
+        let polled = this.silence.poll_body(&mut this.body, cx);
+        this.burst = match &polled {
+            Poll::Ready(Some(Ok(frame))) => this.burst.saturating_add(frame.data_ref().map_or(0, Bytes::len)),
+            _ => 0,
+        };
+        let buffered = this.burst.saturating_mul(3);
+        this.reserve_for(this.body.size_hint().exact().map_or(buffered, |_| 0))?;
+        let silence = &this.silence;
+        polled.map_err(|cause| match cause {
             Some(cause) => Failure::upstream(format!("The upstream's answer broke off: {cause}")),
             None => silence.too_long(Fault::Timeout, "upstream", "timeouts.upstream_idle"),
         })

@@ -6,7 +6,7 @@ pub use peer_uid::peer_uid;
 
 use crate::error::{Ground, Refusal};
 use crate::state::{Snapshot, token::TokenHash};
-use crate::{config::Anonymous, http::addresses::own_addresses};
+use crate::{config::Anonymous, http::addresses::own_addresses, limits::Share};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderValue};
 use std::net::IpAddr;
@@ -15,7 +15,7 @@ use toolgate_api::{ANONYMOUS_AGENT, Agent, DEFAULT_ORG, TASK_HEADER};
 
 const MAX_TASK_CHARS: usize = 256;
 
-static ANONYMOUS: LazyLock<Arc<Agent>> = LazyLock::new(|| {
+pub static ANONYMOUS: LazyLock<Arc<Agent>> = LazyLock::new(|| {
     let (id, org) = (ANONYMOUS_AGENT.into(), DEFAULT_ORG.into());
     Arc::new(Agent {
         id,
@@ -33,6 +33,7 @@ static ANONYMOUS: LazyLock<Arc<Agent>> = LazyLock::new(|| {
 pub struct Caller {
     pub agent: Arc<Agent>,
     pub task: Option<Arc<str>>,
+    pub share: Arc<Share>,
 }
 
 impl Caller {
@@ -46,6 +47,10 @@ impl Caller {
 pub struct AgentKey(Arc<Agent>);
 
 impl AgentKey {
+    pub fn of(agent: &Arc<Agent>) -> Self {
+        Self(agent.clone())
+    }
+
     pub fn org(&self) -> &str {
         &self.0.org
     }

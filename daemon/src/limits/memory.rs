@@ -1,37 +1,29 @@
-//! One memory budget over all held bytes.
+//! Held bytes, counted against their agent's share of the memory limit.
 
-use crate::error::Fault;
-use crate::{error::Failure, telemetry::metrics::Metrics};
+use super::share::Share;
+use crate::error::{Failure, Fault};
 use bytes::Bytes;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-/// Larger reservations leave an eighth of the budget free, so a few huge bodies cannot shut out ordinary calls.
+/// An agent that holds all that it may of large bodies can still make ordinary calls.
 const SMALL_RESERVATION: usize = 256 << 10;
 
-pub struct MemoryBudget {
-    limit: AtomicUsize,
-    used: AtomicUsize,
-    metrics: Arc<Metrics>,
-}
-
-impl MemoryBudget {
-    pub fn new(limit: usize, metrics: Arc<Metrics>) -> Arc<Self> {
-        Arc::new(Self { limit: limit.into(), used: 0.into(), metrics })
-    }
-
-    pub fn set_limit(&self, limit: usize) {
-        self.limit.store(limit, Relaxed);
-    }
-
+impl Share {
     pub fn reserve(self: &Arc<Self>) -> Reservation {
-        Reservation { budget: self.clone(), bytes: 0 }
+        Reservation { share: self.clone(), bytes: 0 }
+    }
+
+    /// For an answer that may have to wait for a slow reader.
+    pub fn cover(self: &Arc<Self>, content: Vec<u8>) -> Result<Bytes, Failure> {
+        let mut reservation = self.reserve();
+        reservation.grow(content.len())?;
+        Ok(reservation.cover(content))
     }
 }
 
-/// One request's share of the budget, given back when it is dropped.
+/// Given back when it is dropped.
 pub struct Reservation {
-    budget: Arc<MemoryBudget>,
+    share: Arc<Share>,
     bytes: usize,
 }
 
@@ -44,11 +36,16 @@ impl Reservation {
         let _ = self.resize(self.bytes.saturating_sub(bytes)); // Shrinking cannot fail.
     }
 
-    /// For what can be done without. It gets only the first half of the budget, so that it never shuts out a request.
+    /// For what can be done without. It gets only the first half of the memory, so that it never shuts out a request.
     pub fn resize_if_spare(&mut self, bytes: usize) -> bool {
-        let MemoryBudget { limit, used, .. } = &*self.budget;
-        let is_spare = |more: usize| used.load(Relaxed).saturating_add(more) <= limit.load(Relaxed) / 2;
+        let memory = &self.share.of.memory;
+        let is_spare = |more: usize| memory.used().saturating_add(more) <= memory.limit() / 2;
         (bytes <= self.bytes || is_spare(bytes - self.bytes)) && self.resize(bytes).is_ok()
+    }
+
+    /// For the network buffers behind one body. Whatever the limit, an agent has room for several bodies.
+    pub fn grow_to_buffers(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.resize(bytes.min(self.share.of.memory.limit() / 32).max(self.bytes))
     }
 
     /// This share goes back when the bytes are dropped, as when hyper has sent them.
@@ -56,22 +53,33 @@ impl Reservation {
         Bytes::from_owner(Covered { content, _reservation: self })
     }
 
+    /// The same, with as much of this reservation as the bytes take.
+    pub fn hand_over(&mut self, mut content: Vec<u8>) -> Bytes {
+        if content.len() < SMALL_RESERVATION / 16 {
+            return content.into();
+        }
+        content.shrink_to_fit();
+        let bytes = content.len().min(self.bytes);
+        self.bytes -= bytes;
+        Self { share: self.share.clone(), bytes }.cover(content)
+    }
+
     pub fn resize(&mut self, bytes: usize) -> Result<(), Failure> {
-        let MemoryBudget { limit, used, metrics } = &*self.budget;
+        let Share { of: resources, memory: own, .. } = &*self.share;
         if bytes > self.bytes {
-            let limit = limit.load(Relaxed);
-            let ceiling = if bytes > SMALL_RESERVATION { limit - limit / 8 } else { limit };
-            let grown = |used: usize| used.checked_add(bytes - self.bytes).filter(|&used| used <= ceiling);
-            used.fetch_update(Relaxed, Relaxed, grown).map_err(|_| {
-                let what = "Toolgate has no memory left for holding bodies, so try again";
-                Failure::past_limit(Fault::Unavailable, what, "limits.memory")
-            })?;
+            // One body may be larger than many together, so that the largest that is allowed fits.
+            let is_alone = || own.load(Relaxed).saturating_sub(self.bytes) <= resources.memory.limit() / 16;
+            let eighths = if bytes <= SMALL_RESERVATION || is_alone() { 7 } else { 6 };
+            if !resources.memory.take(own, bytes - self.bytes, eighths) {
+                let what = "Toolgate has no memory left for holding this agent's bodies, so try again";
+                return Err(Failure::past_limit(Fault::Unavailable, what, "limits.memory"));
+            }
         } else if bytes < self.bytes {
-            used.fetch_sub(self.bytes - bytes, Relaxed);
+            resources.memory.give_back(own, self.bytes - bytes);
         } else {
             return Ok(());
         }
-        metrics.buffered_bytes.inc_by(bytes as i64 - self.bytes as i64);
+        resources.metrics.buffered_bytes.inc_by(bytes as i64 - self.bytes as i64);
         self.bytes = bytes;
         Ok(())
     }

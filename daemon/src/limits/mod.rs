@@ -1,11 +1,15 @@
-//! What requests share, and so must not use up: memory, slots, time and the runtime's threads.
+//! What requests share, and so must not use up: memory, descriptors, slots, time and the runtime's threads.
 
 mod idle_timer;
 mod memory;
+mod pool;
+mod share;
 mod slots;
 
 pub use idle_timer::IdleTimer;
-pub use memory::{MemoryBudget, Reservation};
+pub use memory::Reservation;
+pub use pool::part;
+pub use share::{Descriptor, Resources, Share, out_of_descriptors};
 pub use slots::{Slot, Slots};
 
 /// Work on more bytes than this would delay other streams by a millisecond or more.

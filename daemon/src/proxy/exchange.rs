@@ -2,8 +2,9 @@
 
 use super::{Proxy, error_format::ErrorFormat};
 use crate::gate::{Destination, Gate, HttpTarget, Permit};
+use crate::http::{body::Body, body::Received, timed_body::FromUpstream};
 use crate::identity::{AgentKey, Caller};
-use crate::{config::Config, error::Failure, http::body::Body, limits::Slot};
+use crate::{config::Config, error::Failure, limits::Slot};
 use http::Response;
 use std::sync::Arc;
 use toolgate_api::Surface;
@@ -20,6 +21,10 @@ pub struct Exchange {
 impl Exchange {
     pub fn fail(&self, permit: Permit, failure: Failure) -> Response<Body> {
         self.errors.response(self.target.path.path(), &permit.fail(failure))
+    }
+
+    pub fn answer_body(&self, body: Received) -> FromUpstream {
+        FromUpstream::new(body, self.config.timeouts.upstream_idle, self.caller.share.reserve())
     }
 
     /// For the calls in a model's request or answer.

@@ -13,7 +13,7 @@ mod websocket;
 
 use crate::http::server::{self, ServerOptions};
 use crate::identity::{AgentKey, Peer};
-use crate::limits::{MemoryBudget, Slots};
+use crate::limits::{Descriptor, Slots};
 use crate::telemetry::metrics::Metrics;
 use crate::{agent_api::AgentApi, ca::Authority, config::LiveConfig, egress::Egress, gate::Gate};
 use connection::{Connection, Connections};
@@ -27,7 +27,6 @@ pub struct Proxy {
     pub agent_api: Arc<AgentApi>,
     pub ca: Arc<Authority>,
     pub config: LiveConfig,
-    pub budget: Arc<MemoryBudget>,
     pub metrics: Arc<Metrics>,
     pub stopping: CancellationToken,
     pub open: Open,
@@ -43,9 +42,9 @@ pub struct Open {
 
 impl Proxy {
     /// `peer` is set on a listener that belongs to one agent.
-    pub async fn serve(self: Arc<Self>, tcp: TcpStream, from: SocketAddr, peer: Option<Peer>) {
+    pub async fn serve(self: Arc<Self>, tcp: TcpStream, from: SocketAddr, peer: Option<Peer>, descriptor: Descriptor) {
         let Ok(to) = tcp.local_addr() else { return };
-        let connection = Connection::open(self.clone(), from, to, peer);
+        let connection = Connection::open(self.clone(), from, to, peer, descriptor);
         let work = async {
             let options = ServerOptions::new(&self.config.get());
             let handle = |request| connection::handle(connection.clone(), request);

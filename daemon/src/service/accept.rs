@@ -4,7 +4,7 @@ use super::listeners::Listeners;
 use crate::control::{self, Control};
 use crate::error::{Failure, Fault};
 use crate::http::{errors, server, server::ServerOptions};
-use crate::{console, identity::Peer, limits::Slots, proxy::Proxy, telemetry::metrics};
+use crate::{console, identity::Peer, limits, limits::Share, limits::Slots, proxy::Proxy, telemetry::metrics};
 use axum::Router;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
@@ -15,16 +15,16 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, UnixListener};
 use tokio_util::task::TaskTracker;
 
-/// For each user on the control socket, and in all on the console's and the metrics port.
-const MAX_ADMIN_CONNECTIONS: usize = 1024;
+/// On the console's port, and on that of the metrics.
+const MAX_PAGE_CONNECTIONS: usize = 1024;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 /// How long a refused connection has to send its request, so that closing does not reset our answer.
 const REFUSAL_PATIENCE: Duration = Duration::from_millis(20);
 
 pub fn start(daemon: &Arc<Control>, proxy: &Arc<Proxy>, listeners: Listeners, tasks: &TaskTracker) -> io::Result<()> {
-    let slots = Slots::default();
+    let room = (Slots::default(), daemon.resources.share());
     for (listener, peer) in listeners.proxy {
-        tasks.spawn(agents(daemon.clone(), proxy.clone(), tcp(listener)?, peer, slots.clone(), tasks.clone()));
+        tasks.spawn(agents(daemon.clone(), proxy.clone(), tcp(listener)?, peer, room.clone(), tasks.clone()));
     }
     for listener in listeners.control {
         listener.set_nonblocking(true)?;
@@ -48,21 +48,26 @@ async fn agents(
     proxy: Arc<Proxy>,
     listener: TcpListener,
     peer: Option<Peer>,
-    slots: Slots<()>,
+    (slots, unidentified): (Slots<()>, Arc<Share>),
     tasks: TaskTracker,
 ) {
     let mut acceptor = Acceptor::new(&daemon);
     while let Some((tcp, from)) = acceptor.next(|| listener.accept()).await {
         let config = daemon.config.get();
-        let Some(slot) = slots.take((), config.limits.connections) else {
-            let what = "Toolgate has too many connections open";
-            turn_away(&daemon, tcp, &Failure::past_limit(Fault::Unavailable, what, "limits.connections")).await;
-            continue;
+        let slot = slots.take((), config.limits.connections).ok_or_else(|| {
+            Failure::past_limit(Fault::Unavailable, "Toolgate has too many connections open", "limits.connections")
+        });
+        let (slot, descriptor) = match slot.and_then(|slot| Ok((slot, unidentified.upstream_descriptor()?))) {
+            Ok(room) => room,
+            Err(failure) => {
+                turn_away(&daemon, tcp, &failure).await;
+                continue;
+            }
         };
         let _ = tcp.set_nodelay(true);
         // The kernel ends the connection of a client that has stopped reading.
         let _ = SockRef::from(&tcp).set_tcp_user_timeout(Some(config.timeouts.client_idle));
-        let serving = proxy.clone().serve(tcp, from, peer.clone());
+        let serving = proxy.clone().serve(tcp, from, peer.clone(), descriptor);
         tasks.spawn(futures_util::FutureExt::map(serving, |()| drop(slot)));
     }
 }
@@ -71,8 +76,15 @@ async fn admins(daemon: Arc<Control>, listener: UnixListener, tasks: TaskTracker
     let (mut acceptor, slots, router) = (Acceptor::new(&daemon), Slots::default(), control::router(daemon.clone()));
     while let Some((socket, _)) = acceptor.next(|| listener.accept()).await {
         let Ok(peer) = control::Peer::of(&socket) else { continue };
-        if let Some(slot) = slots.take(peer.uid, MAX_ADMIN_CONNECTIONS) {
-            tasks.spawn(serve_router(daemon.clone(), socket, router.clone(), Some(peer), slot));
+        // Anyone may connect. An administrator's `run`s hold up to half of what one user may have.
+        let limit = daemon.resources.admin_descriptors;
+        match slots.take(peer.uid, limit) {
+            Some(slot) => drop(tasks.spawn(serve_router(daemon.clone(), socket, router.clone(), Some(peer), slot))),
+            None => {
+                daemon.gate.metrics.limit_hit("admin_connections");
+                let error = format!("this user has {limit} connections to the daemon open. Close some");
+                answer_503(socket, &serde_json::json!({ "error": error }).to_string()).await;
+            }
         }
     }
 }
@@ -80,10 +92,12 @@ async fn admins(daemon: Arc<Control>, listener: UnixListener, tasks: TaskTracker
 async fn pages(daemon: Arc<Control>, listener: TcpListener, router: Router, tasks: TaskTracker) {
     let (mut acceptor, slots) = (Acceptor::new(&daemon), Slots::default());
     while let Some((tcp, _)) = acceptor.next(|| listener.accept()).await {
-        if let Some(slot) = slots.take((), MAX_ADMIN_CONNECTIONS) {
-            let _ = tcp.set_nodelay(true);
-            tasks.spawn(serve_router(daemon.clone(), tcp, router.clone(), None, slot));
-        }
+        let Some(slot) = slots.take((), MAX_PAGE_CONNECTIONS.min(daemon.resources.admin_descriptors / 2)) else {
+            daemon.gate.metrics.limit_hit("page_connections");
+            continue;
+        };
+        let _ = tcp.set_nodelay(true);
+        tasks.spawn(serve_router(daemon.clone(), tcp, router.clone(), None, slot));
     }
 }
 
@@ -125,12 +139,7 @@ impl<'a> Acceptor<'a> {
         loop {
             match self.daemon.stopping.run_until_cancelled(accept()).await? {
                 Ok(accepted) if self.reserve() => return Some(accepted),
-                Ok((io, _)) => {
-                    let message = "Toolgate has no file descriptors left; raise its limit (LimitNOFILE, ulimit -n)";
-                    let (fault, limit) = (Fault::Unavailable, Some("descriptors"));
-                    let failure = Failure::Fault { fault, message: message.into(), recorded: None, limit };
-                    turn_away(self.daemon, io, &failure).await;
-                }
+                Ok((io, _)) => turn_away(self.daemon, io, &limits::out_of_descriptors()).await,
                 Err(error) => {
                     let exhausted =
                         matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::EMFILE | Errno::ENFILE));
@@ -150,9 +159,12 @@ impl<'a> Acceptor<'a> {
     }
 }
 
-async fn turn_away(daemon: &Control, mut io: impl AsyncRead + AsyncWrite + Unpin, failure: &Failure) {
+async fn turn_away(daemon: &Control, io: impl AsyncRead + AsyncWrite + Unpin, failure: &Failure) {
     daemon.gate.count_limit(failure.clone());
-    let body = errors::json(failure);
+    answer_503(io, &errors::json(failure)).await;
+}
+
+async fn answer_503(mut io: impl AsyncRead + AsyncWrite + Unpin, body: &str) {
     let head = "HTTP/1.1 503 Too Many Connections\r\ncontent-type: application/json\r\nconnection: close";
     let answer = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
     let refuse = async {

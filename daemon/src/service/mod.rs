@@ -9,9 +9,7 @@ use crate::control::{self, Addresses, Control};
 use crate::egress::{self, Egress, Routes};
 use crate::gate::{Announcement, Gate};
 use crate::telemetry::{logging, metrics::Metrics};
-use crate::{
-    agent_api::AgentApi, audit::Audit, ca::Authority, export, limits::MemoryBudget, proxy::Proxy, state::State,
-};
+use crate::{agent_api::AgentApi, audit::Audit, ca::Authority, export, limits::Resources, proxy::Proxy, state::State};
 use anyhow::{Context, Result};
 use clap::Parser;
 use listeners::Listeners;
@@ -47,13 +45,12 @@ struct Arguments {
 pub fn main() -> ExitCode {
     let Arguments { config: file, check, log } = Arguments::parse();
     logging::install(log);
-    match if check { check_config(file.as_deref()) } else { run(file) } {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            log::error!("{error:#}");
-            ExitCode::FAILURE
-        }
+    let ended = if check { check_config(file.as_deref()) } else { run(file) };
+    if let Err(error) = &ended {
+        log::error!("{error:#}");
     }
+    log::logger().flush();
+    if ended.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 fn check_config(file: Option<&Path>) -> Result<()> {
@@ -75,7 +72,6 @@ fn run(file: Option<PathBuf>) -> Result<()> {
     // Ending the tasks writes the records of the streams that the drain did not wait for.
     runtime.shutdown_timeout(Duration::from_secs(2));
     daemon.gate.close();
-    tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(daemon.audit.flush());
     served
 }
 
@@ -95,11 +91,13 @@ fn start(
     let addresses = listeners.bind_the_rest(&config)?;
 
     let metrics = Arc::new(Metrics::new(audit.clone()));
-    let budget = MemoryBudget::new(config::bytes(config.limits.memory), metrics.clone());
+    let descriptors = getrlimit(Resource::RLIMIT_NOFILE)?.0.try_into().unwrap_or(usize::MAX);
+    let resources = Resources::new(config::bytes(config.limits.memory), descriptors, metrics.clone());
     let (routes, config) = (routes(&config, &ca, &addresses)?, LiveConfig::new(config));
     let egress = Arc::new(Egress::new(routes, config.clone()));
-    let (gate, announcements) = Gate::new(state.clone(), config.clone(), audit.clone(), metrics.clone());
-    let agent_api = Arc::new(AgentApi::new(gate.clone(), egress.clone(), config.clone(), budget.clone()));
+    let (gate, announcements) =
+        Gate::new(state.clone(), config.clone(), audit.clone(), metrics.clone(), resources.clone());
+    let agent_api = Arc::new(AgentApi::new(gate.clone(), egress.clone(), config.clone()));
     let stopping = CancellationToken::new();
     let control = Control {
         state,
@@ -107,13 +105,14 @@ fn start(
         audit,
         ca: ca.clone(),
         config: config.clone(),
+        resources,
         logins: Default::default(),
         addresses,
         config_file: file.map(std::path::absolute).transpose()?,
         started_at: jiff::Timestamp::now(),
         stopping: stopping.clone(),
     };
-    let proxy = Proxy { gate, egress, agent_api, ca, config, budget, metrics, stopping, open: Default::default() };
+    let proxy = Proxy { gate, egress, agent_api, ca, config, metrics, stopping, open: Default::default() };
     Ok((Arc::new(control), Arc::new(proxy), announcements))
 }
 
@@ -161,6 +160,8 @@ async fn serve(
         () = tokio::time::sleep(deadline) => log::warn!("cutting {} connections", connections.len()),
         _ = interrupt.recv() => {}
     }
+    // The writer has logged what it cannot store.
+    let _ = daemon.state.store_stops().await;
     Ok(())
 }
 
@@ -173,7 +174,7 @@ async fn reload(daemon: Arc<Control>, proxy: Arc<Proxy>) {
             log::warn!("{key} has changed, which takes a restart");
         }
         proxy.egress.replace(routes(&config, &daemon.ca, &daemon.addresses)?);
-        proxy.budget.set_limit(config::bytes(config.limits.memory));
+        daemon.resources.memory.set_limit(config::bytes(config.limits.memory));
         daemon.audit.reconfigure(&config.audit);
         logging::set_level(config.log.level);
         daemon.config.replace(config);

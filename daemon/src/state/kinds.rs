@@ -62,10 +62,6 @@ macro_rules! kinds {
                 Ok(())
             }
 
-            pub(super) fn has_same_rules(&self, other: &Self) -> bool {
-                $(self.$rules.is_same(&other.$rules))&&+
-            }
-
             pub(super) fn compare(&self, new: &Self, org: &str, delta: &mut Delta) -> serde_json::Result<()> {
                 $(delta.compare_in(org, &self.$records, &new.$records)?;)+
                 $(delta.compare_in(org, &self.$rules, &new.$rules)?;)+

@@ -27,6 +27,10 @@ impl Leases {
         }
     }
 
+    pub fn holders(&self) -> usize {
+        self.0.lock().values().map(|lease| if let Lease::Held { holders } = lease { *holders } else { 0 }).sum()
+    }
+
     /// Whether that was the last holder, which ends the lease.
     pub fn release(&self, token: TokenHash, now: Instant) -> bool {
         let mut leases = self.0.lock();

@@ -3,8 +3,10 @@
 mod delta;
 mod error;
 mod history;
+mod identities;
 mod kinds;
 mod leases;
+mod published;
 mod records;
 mod rule;
 mod snapshot;
@@ -13,6 +15,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 pub mod token;
+mod writer;
 
 pub use error::Error;
 pub use kinds::{Hosts, OrgRecords, Peers, Policies, RuleKind, Servers, Tools};
@@ -22,32 +25,24 @@ pub use snapshot::{OrgSnapshot, Snapshot};
 
 use crate::{audit::Audit, state::store::Store};
 use anyhow::Context;
-use arc_swap::ArcSwap;
 use delta::Delta;
 use history::History;
 use jiff::Timestamp;
 use leases::Leases;
-use std::{path::Path, sync::Arc};
+use published::{Published, Stop};
+use std::{path::Path, sync::Arc, time::Duration};
 use tokio::sync::{Mutex, watch};
-use toolgate_api::{Admin, Applied, DEFAULT_ORG, Difference, Event, Permission, RecordKind, Revision};
+use toolgate_api::{Admin, Applied, DEFAULT_ORG, Difference, Permission, Revision};
+use writer::{Writer, change_event};
+
+/// How long a stop's answer waits for the disk. The stop holds either way.
+const STOP_PATIENCE: Duration = Duration::from_millis(600);
 
 pub struct State {
     pub leases: Leases,
     published: Arc<Published>,
     /// Changes take turns.
     writer: Arc<Mutex<Writer>>,
-    audit: Audit,
-}
-
-struct Published {
-    snapshot: ArcSwap<Snapshot>,
-    revision: watch::Sender<u64>,
-}
-
-struct Writer {
-    store: Store,
-    history: History,
-    published: Arc<Published>,
     audit: Audit,
 }
 
@@ -62,10 +57,11 @@ impl State {
         let mut store = Store::open(state_dir)?;
         let (mut records, mut history) = (Records::empty(), History::default());
         store.scan("", |key, value| load(&mut records, &mut history, key, &value))?;
-        let snapshot = Snapshot::compile(store.revision(), records, None).context("the stored rules do not compile")?;
-        let revision = watch::Sender::new(snapshot.revision);
-        let published = Arc::new(Published { snapshot: ArcSwap::from_pointee(snapshot), revision });
-
+        let snapshot = Snapshot::compile(store.revision(), records).context("the stored rules do not compile")?;
+        if let Some(last) = audit.take_last_change().filter(|last| last.revision > snapshot.revision) {
+            audit.record(writer::withdrawal(snapshot.revision, last.org, "the daemon ended first"));
+        }
+        let published = Arc::new(Published::new(snapshot));
         let mut writer = Writer { store, history, published: published.clone(), audit: audit.clone() };
         if writer.store.revision() == 0 {
             let mut records = Records::empty();
@@ -96,9 +92,43 @@ impl State {
         self.write(admin, operation, |records, _| edit(records)).await
     }
 
-    /// Audits a change to something that is not stored here, such as the CA.
+    /// A change that only takes from an agent. It holds at once, and is stored when the writer and the disk allow.
+    pub async fn stop(
+        &self,
+        admin: Admin,
+        operation: &'static str,
+        edit: impl Fn(&mut Records) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        let (published, stop) =
+            (self.published.clone(), Stop { admin, operation, edit: Box::new(edit), is_recorded: false.into() });
+        tokio::task::spawn_blocking(move || published.add(stop)).await.map_err(Error::unavailable)??;
+        let _ = tokio::time::timeout(STOP_PATIENCE, self.store_stops()).await;
+        Ok(())
+    }
+
+    pub async fn store_stops(&self) -> Result<(), Error> {
+        if self.unstored_stops() == 0 { Ok(()) } else { self.with_writer(Writer::store_stops).await }
+    }
+
+    pub fn unstored_stops(&self) -> usize {
+        self.published.unstored().len()
+    }
+
+    /// Audits a change to something that is not stored here, and that cannot be refused.
     pub fn record(&self, actor: &str, operation: &str, org: Option<String>, changes: Vec<Difference>) {
         self.audit.record(change_event(self.snapshot().revision, actor, operation, org, changes));
+    }
+
+    /// Blocks. For one that must not be made unless this succeeds.
+    pub fn record_now(
+        &self,
+        actor: &str,
+        operation: &str,
+        org: Option<String>,
+        changes: Vec<Difference>,
+    ) -> Result<(), Error> {
+        let event = change_event(self.snapshot().revision, actor, operation, org, changes);
+        self.audit.record_now(&event).map_err(Error::unavailable)
     }
 
     /// Makes an org's rules what they were at `revision`, as a new change.
@@ -121,13 +151,12 @@ impl State {
         edit: impl FnOnce(&mut Records, &mut Store) -> Result<T, Error> + Send + 'static,
     ) -> Result<(T, Applied), Error> {
         let change = move |writer: &mut Writer| {
-            let mut records = writer.published.snapshot.load().records.clone();
+            writer.store_stops()?;
+            let mut records = writer.published.stored().records.clone();
             let answer = edit(&mut records, &mut writer.store)?;
             Ok((answer, writer.commit(&admin, operation, records)?))
         };
-        let changed = self.with_writer(change).await?;
-        self.audit.flush().await;
-        Ok(changed)
+        self.with_writer(change).await
     }
 
     async fn with_writer<T: Send + 'static>(
@@ -146,49 +175,4 @@ fn load(records: &mut Records, history: &mut History, key: &str, value: &store::
 /// What it would change to go from `old` to `new`.
 pub fn differences(old: &Records, new: &Records) -> Result<Vec<Difference>, Error> {
     Ok(Delta::between(old, new).map_err(Error::unavailable)?.changes)
-}
-
-impl Writer {
-    /// Authorize, compile, persist, swap, audit. Nothing can fail after the third step.
-    fn commit(&mut self, admin: &Admin, operation: &str, records: Records) -> Result<Applied, Error> {
-        let old = self.published.snapshot.load_full();
-        let mut delta = Delta::between(&old.records, &records).map_err(Error::unavailable)?;
-        delta.authorize(admin)?;
-        if delta.batch.is_empty() {
-            return Ok(Applied { revision: old.revision, changes: Vec::new(), warnings: Vec::new() });
-        }
-        let revision = old.revision + 1;
-        let snapshot = Snapshot::compile(revision, records, Some(&old))?;
-        self.audit.admit().map_err(unsaved)?;
-
-        let Delta { batch, changes, org, .. } = &mut delta;
-        let entry = Revision {
-            revision,
-            time: Timestamp::now(),
-            actor: admin.actor.clone(),
-            operation: operation.into(),
-            changes: changes.clone(),
-        };
-        let kept = org.as_ref().map(|org| self.history.stage(org, entry, batch)).transpose().map_err(unsaved)?;
-        self.store.commit(delta.batch).map_err(unsaved)?;
-        if let Some((org, kept)) = delta.org.as_ref().zip(kept) {
-            self.history.keep(org, kept);
-        }
-
-        self.published.snapshot.store(Arc::new(snapshot));
-        self.published.revision.send_replace(revision);
-        let changes = delta::without_queries(delta.changes.clone());
-        self.audit.record(change_event(revision, &admin.actor, operation, delta.org, changes));
-        Ok(Applied { revision, changes: delta.changes, warnings: Vec::new() })
-    }
-}
-
-fn change_event(revision: u64, actor: &str, operation: &str, org: Option<String>, changes: Vec<Difference>) -> Event {
-    let (actor, operation) = (Some(actor.into()), Some(operation.into()));
-    Event { kind: RecordKind::Change, org, revision, actor, operation, changes, ..Event::default() }
-}
-
-fn unsaved(cause: impl std::fmt::Display) -> Error {
-    log::error!("a change was not saved: {cause:#}");
-    Error::Unavailable(format!("the change was not saved, and the old rules still hold: {cause:#}"))
 }

@@ -1,11 +1,11 @@
 //! The records at one revision, compiled and indexed for the request path.
 
 use super::kinds::OrgRecords;
-use super::records::{ORG, Records, Registered, TokenRecord};
-use super::{Error, table, token::TokenHash};
+use super::records::{ORG, Records, Registered};
+use super::{Error, identities::Identities, table, token::TokenHash};
 use jiff::Timestamp;
-use std::{collections::HashMap, sync::Arc};
-use toolgate_api::{Admin, Agent, Mode};
+use std::sync::Arc;
+use toolgate_api::{Admin, Agent, Mode, Row};
 use toolgate_policy::{Guard, Rulebook};
 
 pub struct Snapshot {
@@ -14,8 +14,8 @@ pub struct Snapshot {
     /// Whether an agent was ever added, even if it has been removed since.
     pub agent_was_added: bool,
     pub records: Records,
-    orgs: HashMap<String, OrgSnapshot>,
-    identities: Arc<Identities>,
+    orgs: imbl::OrdMap<String, OrgSnapshot>,
+    identities: Identities,
 }
 
 #[derive(Clone)]
@@ -25,31 +25,29 @@ pub struct OrgSnapshot {
     pub records: Arc<OrgRecords>,
 }
 
-#[derive(Default)]
-struct Identities {
-    by_token: HashMap<TokenHash, (Arc<Agent>, Option<Timestamp>)>,
-    by_uid: HashMap<u32, Arc<Agent>>,
-}
-
 impl Snapshot {
-    /// Compiles what differs from `old`, and shares the rest with it.
-    pub(super) fn compile(revision: u64, records: Records, old: Option<&Self>) -> Result<Self, Error> {
-        let guard = match old {
-            Some(old) if Arc::ptr_eq(&old.records.guard, &records.guard) => old.guard.clone(),
-            _ => Arc::new(Guard::compile(&records.guard)?),
-        };
-        let mut orgs = HashMap::new();
-        for (name, org) in records.orgs.iter() {
-            let rulebook = match old.and_then(|old| old.org(name)) {
-                Some(old) if old.records.has_same_rules(org) => old.rulebook.clone(),
-                _ => Arc::new(Rulebook::compile(&org.rules())?),
-            };
-            orgs.insert(name.into(), OrgSnapshot { mode: org.settings.mode, rulebook, records: org.clone() });
+    pub(super) fn compile(revision: u64, records: Records) -> Result<Self, Error> {
+        let empty = Records::empty();
+        let (guard, orgs, identities) = (Guard::compile(&empty.guard)?.into(), Default::default(), Default::default());
+        Self { revision, guard, agent_was_added: false, records: empty, orgs, identities }.next(revision, records)
+    }
+
+    /// Compiles what differs from this one, and shares the rest with it.
+    pub(super) fn next(&self, revision: u64, records: Records) -> Result<Self, Error> {
+        let is_same_guard = Arc::ptr_eq(&self.records.guard, &records.guard);
+        let guard = if is_same_guard { self.guard.clone() } else { Arc::new(Guard::compile(&records.guard)?) };
+        let (mut orgs, mut identities) = (self.orgs.clone(), self.identities.clone());
+        let empty = OrgRecords::new(Timestamp::UNIX_EPOCH);
+        for (name, before, after) in self.records.orgs.touched(&records.orgs) {
+            let before = before.unwrap_or(&empty);
+            identities.update(before, after.unwrap_or(&empty));
+            let mut rulebook = orgs.remove(name).map(|old| Rulebook::clone(&old.rulebook)).unwrap_or_default();
+            if let Some(org) = records.orgs.get(name) {
+                update(&mut rulebook, before, org)?;
+                let (mode, rulebook) = (org.settings.mode, Arc::new(rulebook));
+                orgs.insert(name.into(), OrgSnapshot { mode, rulebook, records: org.clone() });
+            }
         }
-        let identities = match old {
-            Some(old) if has_same_identities(&old.records, &records) => old.identities.clone(),
-            _ => Arc::new(Identities::of(&records)),
-        };
         Ok(Self { revision, guard, agent_was_added: records.agent_was_added, records, orgs, identities })
     }
 
@@ -95,35 +93,21 @@ impl OrgSnapshot {
     }
 }
 
-impl Identities {
-    fn of(records: &Records) -> Self {
-        let mut index = Self::default();
-        for org in records.orgs.values() {
-            index.by_uid.extend(org.agents.values().filter_map(|agent| Some((agent.uid?, agent.clone()))));
-            for token in org.tokens.values() {
-                if let Some(agent) = org.agents.get(&token.agent) {
-                    index.by_token.insert(token.hash, (as_seen_by(token, agent), token.expires_at));
-                }
-            }
-        }
-        index
+fn update(rulebook: &mut Rulebook, before: &OrgRecords, after: &OrgRecords) -> Result<(), Error> {
+    fn rule<T>(row: Option<&Row<T>>) -> Option<&T> {
+        row.map(|row| &row.value)
     }
-}
-
-fn as_seen_by(token: &TokenRecord, agent: &Arc<Agent>) -> Arc<Agent> {
-    if token.workspace.is_none() && token.home.is_none() {
-        return agent.clone();
+    for (_, old, new) in before.policies.touched(&after.policies) {
+        rulebook.change_policy(rule(old), rule(new))?;
     }
-    let agent = Agent::clone(agent);
-    Arc::new(Agent {
-        workspace: token.workspace.clone().or(agent.workspace),
-        home: token.home.clone().or(agent.home),
-        ..agent
-    })
-}
-
-fn has_same_identities(old: &Records, new: &Records) -> bool {
-    old.orgs.touched(&new.orgs).into_iter().all(|(_, old, new)| {
-        old.zip(new).is_some_and(|(old, new)| old.agents.is_same(&new.agents) && old.tokens.is_same(&new.tokens))
-    })
+    for (_, old, new) in before.hosts.touched(&after.hosts) {
+        rulebook.change_host_rule(rule(old), rule(new))?;
+    }
+    if !(before.servers.is_same(&after.servers) && before.peers.is_same(&after.peers)) {
+        rulebook.set_registries(&after.servers.export(), &after.peers.export())?;
+    }
+    if !before.tools.is_same(&after.tools) {
+        rulebook.set_tools(&after.tools.export())?;
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! A bounded map of named entries that is cheap to copy and to compare with its copy.
 
 use super::Error;
+use imbl::{OrdMap, ordmap::DiffItem};
 use jiff::Timestamp;
 use std::{collections::BTreeMap, sync::Arc};
 use toolgate_api::Row;
@@ -16,7 +17,22 @@ pub struct Kind {
 
 pub struct Table<T> {
     pub(super) kind: &'static Kind,
-    entries: Arc<BTreeMap<Arc<str>, Arc<T>>>,
+    entries: OrdMap<Arc<str>, Shared<T>>,
+}
+
+/// Equal only to itself, so that comparing two tables reads no entry.
+struct Shared<T>(Arc<T>);
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> PartialEq for Shared<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 impl<T> Clone for Table<T> {
@@ -27,7 +43,7 @@ impl<T> Clone for Table<T> {
 
 impl<T> Table<T> {
     pub(super) fn new(kind: &'static Kind) -> Self {
-        Self { kind, entries: Arc::default() }
+        Self { kind, entries: OrdMap::new() }
     }
 
     pub fn count(&self) -> usize {
@@ -35,7 +51,7 @@ impl<T> Table<T> {
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<T>> {
-        self.entries.get(name)
+        self.entries.get(name).map(|entry| &entry.0)
     }
 
     pub fn find(&self, name: &str) -> Result<&Arc<T>, Error> {
@@ -44,11 +60,11 @@ impl<T> Table<T> {
 
     /// In name order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Arc<T>)> {
-        self.entries.iter().map(|(name, entry)| (&**name, entry))
+        self.entries.iter().map(|(name, entry)| (&**name, &entry.0))
     }
 
     pub fn values(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.entries.values()
+        self.entries.values().map(|entry| &entry.0)
     }
 
     pub fn add(&mut self, name: &str, entry: T) -> Result<Arc<T>, Error> {
@@ -64,7 +80,7 @@ impl<T> Table<T> {
 
     pub(super) fn set(&mut self, name: &str, entry: T) -> Arc<T> {
         let entry = Arc::new(entry);
-        Arc::make_mut(&mut self.entries).insert(name.into(), entry.clone());
+        self.entries.insert(name.into(), Shared(entry.clone()));
         entry
     }
 
@@ -72,37 +88,36 @@ impl<T> Table<T> {
     where
         T: Clone,
     {
-        Arc::make_mut(&mut self.entries).get_mut(name).map(Arc::make_mut).ok_or_else(|| missing(self.kind, name))
+        self.entries.get_mut(name).map(|entry| Arc::make_mut(&mut entry.0)).ok_or_else(|| missing(self.kind, name))
     }
 
     pub fn remove(&mut self, name: &str) -> Result<Arc<T>, Error> {
-        Arc::make_mut(&mut self.entries).remove(name).ok_or_else(|| missing(self.kind, name))
+        self.entries.remove(name).map(|entry| entry.0).ok_or_else(|| missing(self.kind, name))
     }
 
     pub fn retain(&mut self, keep: impl Fn(&T) -> bool) {
-        Arc::make_mut(&mut self.entries).retain(|_, entry| keep(entry));
+        self.retain_named(|_, entry| keep(entry));
+    }
+
+    fn retain_named(&mut self, keep: impl Fn(&str, &T) -> bool) {
+        for (name, _) in self.entries.clone().iter().filter(|(name, entry)| !keep(name, &entry.0)) {
+            self.entries.remove(name);
+        }
     }
 
     /// Whether neither was touched since one was copied from the other.
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.entries, &other.entries)
+        self.entries.ptr_eq(&other.entries)
     }
 
     /// The entries that `new` may have added, replaced or removed: name, before and after.
     pub(super) fn touched<'a>(&'a self, new: &'a Self) -> Vec<(&'a str, Option<&'a T>, Option<&'a T>)> {
-        let mut touched = Vec::new();
-        if self.is_same(new) {
-            return touched;
-        }
-        let (mut olds, mut news) = (self.iter().peekable(), new.iter().peekable());
-        while let Some(name) = [olds.peek(), news.peek()].into_iter().flatten().map(|(name, _)| *name).min() {
-            let before = olds.next_if(|(next, _)| *next == name).map(|(_, entry)| &**entry);
-            let after = news.next_if(|(next, _)| *next == name).map(|(_, entry)| &**entry);
-            if before.map(std::ptr::from_ref) != after.map(std::ptr::from_ref) {
-                touched.push((name, before, after));
-            }
-        }
-        touched
+        let sides = |item: DiffItem<'a, 'a, Arc<str>, Shared<T>>| match item {
+            DiffItem::Add(name, after) => (&**name, None, Some(&*after.0)),
+            DiffItem::Update { old: (name, before), new: (_, after) } => (&**name, Some(&*before.0), Some(&*after.0)),
+            DiffItem::Remove(name, before) => (&**name, Some(&*before.0), None),
+        };
+        self.entries.diff(&new.entries).map(sides).collect()
     }
 }
 
@@ -123,7 +138,7 @@ impl<T: PartialEq> Table<Row<T>> {
 
     /// Makes `values` the table's only rows.
     pub(super) fn replace_rows(&mut self, values: BTreeMap<String, T>) -> Result<(), Error> {
-        Arc::make_mut(&mut self.entries).retain(|name, _| values.contains_key(&**name));
+        self.retain_named(|name, _| values.contains_key(name));
         values.into_iter().try_for_each(|(name, value)| self.put_row(&name, value).map(drop))
     }
 }

@@ -1,6 +1,6 @@
 //! Prometheus metrics, `/healthz`, and refusals as journal entries.
 
-use super::unread::UnreadApis;
+use super::{logging, unread::UnreadApis};
 use crate::audit::Audit;
 use axum::http::{StatusCode, header::CONTENT_TYPE};
 use axum::response::IntoResponse;
@@ -295,7 +295,7 @@ impl Allowance {
     }
 }
 
-/// Reads the trail's own counts at each scrape.
+/// Reads the trail's and the log's own counts at each scrape.
 struct AuditMetrics(Audit);
 
 impl fmt::Debug for AuditMetrics {
@@ -308,7 +308,8 @@ impl Collector for AuditMetrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let totals = self.0.totals();
         let writable = i64::from(self.0.error().is_none());
-        let metrics: [(&str, &str, &dyn EncodeMetric); 4] = [
+        let metrics: [(&str, &str, &dyn EncodeMetric); 5] = [
+            ("toolgate_log_dropped", "Log lines that found no room.", &ConstCounter::new(logging::dropped())),
             ("toolgate_audit_records", "Records taken for the trail.", &ConstCounter::new(totals.accepted)),
             ("toolgate_audit_lost", "Records that did not fit in the queue.", &ConstCounter::new(totals.lost)),
             (

@@ -4,6 +4,7 @@
 //! several users.
 #![cfg(test)]
 
+mod full_disk;
 mod mounts;
 mod users;
 
@@ -44,7 +45,12 @@ fn main() -> ExitCode {
         root: users::the_daemons_own_unprivileged_user_is_confined_too,
         sandbox: users::an_agents_own_sandbox_runs_as_a_user_and_root_is_told_so,
         mount: mounts::the_socket_admits_by_user_and_group,
-        mount: mounts::a_full_disk_refuses_a_change_and_keeps_the_old_rules,
+        mount: mounts::lookups_that_hang_hold_up_only_their_own_agent,
+        mount: full_disk::a_change_is_refused_and_the_old_rules_stay,
+        mount: full_disk::a_start_that_fails_loses_nothing,
+        mount: full_disk::a_change_is_acknowledged_only_once_it_is_recorded,
+        mount: full_disk::records_of_what_ran_go_before_refusals,
+        mount: full_disk::a_freeze_and_the_end_of_a_token_hold_at_once_and_are_stored_later,
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

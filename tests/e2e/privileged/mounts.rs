@@ -2,8 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::process::Stdio;
-use tokio::{io::AsyncReadExt, process::Command};
+use tokio::{process::Command, task::JoinSet};
 use toolgate_tests::*;
 
 /// The daemon gets users and groups of its own, in a private mount namespace.
@@ -41,33 +40,22 @@ pub async fn the_socket_admits_by_user_and_group() {
     assert!(me("54002", "55001", "1").await["error"].as_str().unwrap().contains("cannot administer"));
 }
 
-pub async fn a_full_disk_refuses_a_change_and_keeps_the_old_rules() {
-    // With `continue`, it is the store that refuses and not the audit trail.
-    let mut gate = Toolgate::prepare(r#"audit.on_full = "continue""#);
-    fs::create_dir(gate.state_dir()).unwrap();
-    // This process keeps the file system through restarts, and ends when its input is closed.
-    let mut keeper = Command::new("unshare");
-    keeper.args(["--mount", "sh", "-c", r#"mount -t tmpfs -o size=16m tmpfs "$0" && echo && exec cat"#]);
-    let mut keeper = keeper.arg(gate.state_dir()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let pid = keeper.id().unwrap().to_string();
-    keeper.stdout.as_mut().unwrap().read_u8().await.expect("the file system is mounted");
-    let inside = ["nsenter", "--mount", "--target", &pid];
-    gate.launch_under(&inside).await;
-    gate.deny("wipe").await;
-
-    let ballast = format!("/proc/{pid}/root{}/ballast", gate.state_dir().display());
-    assert_eq!(fs::write(&ballast, vec![1; 16 << 20]).unwrap_err().kind(), std::io::ErrorKind::StorageFull);
-    gate.admin("DELETE", &format!("{ORG}/tool-policies/no-wipe"), Value::Null).await.expect(503, "is full");
-    let rule = |n| json!({"name": format!("rule-{n}"), "tool": format!("big_{n}"), "action": "deny"});
-    let big = json!({"version": 1, "policies": (0..2_000).map(rule).collect::<Value>()});
-    gate.admin("PUT", &format!("{ORG}/rules"), big).await.expect(503, "old rules still hold");
-    let server = Origin::mcp().await;
-    gate.client().post(&server.url("/mcp"), tool_call(1, "wipe", json!({}))).await.expect(200, "policy_denied");
-
-    fs::remove_file(ballast).unwrap();
-    gate.deny("later").await;
-    gate.kill().await;
-    gate.launch_under(&inside).await;
-    let kept = gate.api("GET", &format!("{ORG}/tool-policies"), Value::Null).await;
-    assert_eq!(kept.as_array().unwrap().iter().map(|row| &row["name"]).collect::<Vec<_>>(), ["no-later", "no-wipe"]);
+/// A resolver on loopback that never answers.
+pub async fn lookups_that_hang_hold_up_only_their_own_agent() {
+    let (mut gate, server) = (Toolgate::prepare(""), Origin::start(Transport::Plain, Origin::answer_mcp).await);
+    let resolver = tokio::net::UdpSocket::bind("127.0.7.53:53").await.unwrap();
+    fs::write(gate.dir().join("resolv.conf"), "nameserver 127.0.7.53\noptions timeout:30 attempts:5\n").unwrap();
+    fs::write(gate.dir().join("hosts"), "127.0.0.1 known.test\n").unwrap();
+    let script = r#"for file in resolv.conf hosts; do mount --bind "$0/$file" /etc/$file || exit; done; exec "$@""#;
+    let dir = gate.dir().display().to_string();
+    gate.launch_under(&["unshare", "--mount", "sh", "-c", script, &dir]).await;
+    let (greedy, modest, mut hanging) = (gate.agent("greedy").await, gate.agent("modest").await, JoinSet::new());
+    for n in 0..300 {
+        let greedy = greedy.clone();
+        hanging.spawn(async move { greedy.get(&format!("http://silent-{n}.test/")).await });
+    }
+    soon("a query", resolver.recv(&mut [0; 512])).await.unwrap();
+    until("lookups to wait", async || gate.metric("toolgate_limit_hits_total{limit=\"lookups\"}").await > 270.0).await;
+    modest.get(&format!("http://known.test:{}/", server.port)).await.expect(202, "");
+    assert!(hanging.try_join_next().is_none());
 }

@@ -141,3 +141,31 @@ async fn rounds_of_input_are_charged_once_and_a_task_is_recorded_by_its_end() {
     session.ask(r#"{"jsonrpc":"2.0","id":1,"method":"tasks/get","params":{"taskId":"t"}}"#).await;
     assert_calls(&gate, &["completed", "denied", "failed"].map(|status| ("mcp:files:pay", status))).await;
 }
+
+#[tokio::test]
+async fn a_call_that_runs_across_a_restart_is_recorded_by_its_outcome() {
+    const SERVER: &str = r#"read -r line; touch begun; until [ -e go ]; do sleep 0.05; done
+        echo '{"jsonrpc":"2.0","id":1,"result":{"content":[]}}'; read -r line"#;
+    let mut gate = Toolgate::with("proxy.listen = '127.0.7.3:0'").await;
+    gate.configure(&format!("proxy.listen = '{}'", gate.status().proxy));
+    let mut session = Session::start(&gate, &["mcp-stdio", "--server", "files", "--", "sh", "-c", SERVER]).await;
+    let restart = async {
+        until("the call to begin", async || gate.dir().join("begun").exists()).await;
+        gate.stop().await;
+        std::fs::write(gate.dir().join("go"), "").unwrap();
+    };
+    assert_eq!(tokio::join!(session.call("read"), restart).0["content"], json!([]));
+    gate.launch().await;
+    assert_calls(&gate, &[("mcp:files:read", "completed")]).await;
+    gate.records("kind=gap", 0).await;
+}
+
+#[tokio::test]
+async fn calls_that_wait_for_approval_do_not_hold_up_an_allowed_one() {
+    let gate = Toolgate::with("approvals.timeout = '8s'").await;
+    gate.add_policy(json!({"name": "careful", "action": "ask", "tool": "pay"})).await;
+    let mut session = Session::start(&gate, &WRAPPED).await;
+    let lines: String = (2..42).map(|id| tool_call(id, "pay", json!({})) + "\n").collect();
+    // Or else the first answer would be the refusal of a call whose wait has ended.
+    assert_eq!(session.ask(&(lines + &tool_call(1, "read", json!({})))).await["id"], 1);
+}

@@ -95,7 +95,7 @@ impl<'a> Contest<'a> {
             indexes.iter().flat_map(|index| names.iter().enumerate().map(move |at| (index, at)))
         {
             index.conditional.visit_prefixes_of(&name.text, |group| {
-                let fits = group.rules().first().and_then(|rule| Fit::of(rule, name)).is_some();
+                let fits = group.first().and_then(|rule| Fit::of(rule, name)).is_some();
                 groups.extend(fits.then_some((group, position)));
             });
         }
@@ -111,7 +111,7 @@ impl<'a> Contest<'a> {
     pub fn conditional(&self, call: &Call) -> impl Iterator<Item = Match<'a>> {
         let groups = self.groups.iter().filter(|(_, position)| Some(*position) != self.shell_at);
         let hints = call.hints;
-        let rules = groups.flat_map(|(group, position)| group.rules().iter().map(move |rule| (rule, *position)));
+        let rules = groups.flat_map(|(group, position)| group.rules().map(move |rule| (rule, *position)));
         rules.filter_map(move |(rule, position)| Match::of(rule, self.names.get(position)?, position, hints))
     }
 
@@ -143,7 +143,7 @@ impl<'a> Contest<'a> {
                 group.visit_commands(known, |rule, wanted| enter(rule, subject.command.test(|own| wanted.holds(own))));
             }
             if !subject.is_operand && Some(position) != self.shell_at {
-                group.with_comparisons_alone().for_each(|rule| enter(rule, Truth::Yes));
+                group.on_the_whole_call().for_each(|rule| enter(rule, Truth::Yes));
             }
         }
         let (first, plain) = if subject.is_operand { (None, &[][..]) } else { (self.first, self.plain.as_slice()) };

@@ -2,60 +2,96 @@
 
 use super::rule::Rule;
 use crate::conditions::{CommandPattern, first_words};
-use std::collections::HashMap;
+use imbl::{HashMap, OrdMap};
+use std::sync::Arc;
 use toolgate_parts::Command;
 
-#[derive(Default)]
+/// By name.
+type Rules = OrdMap<String, Arc<Rule>>;
+/// By the rule's name, and which of its commands.
+type Commands = OrdMap<(String, usize), Arc<Rule>>;
+
+#[derive(Clone, Default)]
 pub struct Group {
-    rules: Vec<Rule>,
+    rules: Rules,
     /// The commands of the rules that have no paths.
     by_program: HashMap<String, ByWord>,
-    any_program: Vec<Entry>,
-    with_paths: Vec<usize>,
-    /// Those with comparisons alone.
-    others: Vec<usize>,
+    any_program: Commands,
+    with_paths: Rules,
+    /// Those with neither commands nor paths.
+    others: Rules,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct ByWord {
-    by_word: HashMap<String, Vec<Entry>>,
-    any_word: Vec<Entry>,
+    by_word: HashMap<String, Commands>,
+    any_word: Commands,
 }
-
-/// Which rule, and which of its commands.
-type Entry = (usize, usize);
 
 impl Group {
-    pub fn new(rules: Vec<Rule>) -> Self {
+    pub fn of(rule: Arc<Rule>) -> Self {
         let mut group = Self::default();
-        for (at, condition) in rules.iter().enumerate().filter_map(|(at, rule)| Some((at, rule.condition.as_ref()?))) {
-            match (&condition.paths, condition.commands.as_slice()) {
-                (Some(_), _) => group.with_paths.push(at),
-                (None, []) => group.others.push(at),
-                (None, commands) => {
-                    commands.iter().enumerate().for_each(|(which, command)| group.list_for(command).push((at, which)));
+        group.insert(rule);
+        group
+    }
+
+    pub fn insert(&mut self, rule: Arc<Rule>) {
+        let (name, Some(condition)) = (&rule.policy.name, &rule.condition) else { return };
+        match (&condition.paths, condition.commands.as_slice()) {
+            (Some(_), _) => drop(self.with_paths.insert(name.clone(), rule.clone())),
+            (None, []) => drop(self.others.insert(name.clone(), rule.clone())),
+            (None, commands) => {
+                for (which, command) in commands.iter().enumerate() {
+                    self.edit(command, |list| drop(list.insert((name.clone(), which), rule.clone())));
                 }
             }
         }
-        Self { rules, ..group }
+        self.rules.insert(name.clone(), rule);
     }
 
-    fn list_for(&mut self, command: &CommandPattern) -> &mut Vec<Entry> {
-        let (Some(program), word) = command.key() else { return &mut self.any_program };
+    pub fn remove(&mut self, name: &str) {
+        let Some(rule) = self.rules.remove(name) else { return };
+        self.with_paths.remove(name);
+        self.others.remove(name);
+        for (which, command) in rule.condition.iter().flat_map(|condition| condition.commands.iter().enumerate()) {
+            self.edit(command, |list| drop(list.remove(&(name.to_owned(), which))));
+        }
+    }
+
+    /// Leaves no empty list behind.
+    fn edit(&mut self, command: &CommandPattern, change: impl FnOnce(&mut Commands)) {
+        let (Some(program), word) = command.key() else { return change(&mut self.any_program) };
         let ByWord { by_word, any_word } = self.by_program.entry(program.into()).or_default();
-        word.map_or(any_word, |word| by_word.entry(word.into()).or_default())
+        change(match word {
+            Some(word) => by_word.entry(word.into()).or_default(),
+            None => any_word,
+        });
+        if let Some(word) = word.filter(|word| by_word.get(*word).is_some_and(Commands::is_empty)) {
+            by_word.remove(word);
+        }
+        if by_word.is_empty() && any_word.is_empty() {
+            self.by_program.remove(program);
+        }
     }
 
-    pub fn rules(&self) -> &[Rule] {
-        &self.rules
+    pub fn first(&self) -> Option<&Rule> {
+        self.rules.get_min().map(|(_, rule)| &**rule)
+    }
+
+    pub fn is_for(&self, pattern: &str) -> bool {
+        self.first().is_some_and(|rule| rule.policy.tool == pattern)
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.values().map(|rule| &**rule)
     }
 
     pub fn with_paths(&self) -> impl Iterator<Item = &Rule> {
-        self.with_paths.iter().filter_map(|at| self.rules.get(*at))
+        self.with_paths.values().map(|rule| &**rule)
     }
 
-    pub fn with_comparisons_alone(&self) -> impl Iterator<Item = &Rule> {
-        self.others.iter().filter_map(|at| self.rules.get(*at))
+    pub fn on_the_whole_call(&self) -> impl Iterator<Item = &Rule> {
+        self.others.values().map(|rule| &**rule)
     }
 
     /// Visits each rule's command that this one may meet, and every one for a command that is unknown.
@@ -64,25 +100,23 @@ impl Group {
         command: Option<&Command>,
         mut visit: impl FnMut(&'a Rule, &'a CommandPattern),
     ) {
-        let mut visit_all = |entries: &[Entry]| {
-            let found = |&(at, which): &Entry| {
-                let rule = self.rules.get(at)?;
-                Some((rule, rule.condition.as_ref()?.commands.get(which)?))
-            };
-            entries.iter().filter_map(found).for_each(|(rule, pattern)| visit(rule, pattern));
+        let mut visit_all = |list: &'a Commands| {
+            for ((_, which), rule) in list {
+                rule.condition.iter().filter_map(|it| it.commands.get(*which)).for_each(|wanted| visit(rule, wanted));
+            }
         };
         visit_all(&self.any_program);
         let Some((command, program)) = command.and_then(|command| Some((command, command.program()?))) else {
             let lists = self.by_program.values().flat_map(|own| own.by_word.values().chain([&own.any_word]));
-            return lists.for_each(|entries| visit_all(entries));
+            return lists.for_each(visit_all);
         };
         let Some(ByWord { by_word, any_word }) = self.by_program.get(program) else { return };
         visit_all(any_word);
         let Some(mut words) = first_words(command).collect::<Option<Vec<_>>>() else {
-            return by_word.values().for_each(|entries| visit_all(entries));
+            return by_word.values().for_each(visit_all);
         };
         words.sort_unstable();
         words.dedup();
-        words.into_iter().filter_map(|word| by_word.get(word)).for_each(|entries| visit_all(entries));
+        words.into_iter().filter_map(|word| by_word.get(word)).for_each(visit_all);
     }
 }

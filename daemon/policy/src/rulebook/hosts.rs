@@ -3,7 +3,8 @@
 use crate::conditions::{RequestCondition, RequestLine};
 use crate::host::{Host, HostPattern, HostPort, Hosts};
 use crate::validate::{self, Invalid};
-use std::collections::HashMap;
+use imbl::HashMap;
+use std::{hash::Hash, sync::Arc};
 use toolgate_api::{EVERY_AGENT, HostAction, HostRule};
 
 pub struct CompiledHostRule {
@@ -29,45 +30,60 @@ impl CompiledHostRule {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct HostRules {
     plain: ByHost,
-    conditional: Option<ByHost>,
+    conditional: ByHost,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct ByHost {
     one: HashMap<Host, BySubject>,
     under: HashMap<String, BySubject>,
     all: BySubject,
 }
 
-type BySubject = HashMap<String, Vec<CompiledHostRule>>;
+type Rules = Vec<Arc<CompiledHostRule>>;
+type BySubject = imbl::OrdMap<String, Rules>;
 
 /// The least is the most specific: the host's level, a rule with the port, and one for this agent.
 type Specificity = (usize, bool, bool);
 type Found<'a> = (Specificity, &'a CompiledHostRule);
 
 impl HostRules {
-    pub fn new(rules: impl IntoIterator<Item = CompiledHostRule>) -> Self {
-        let mut index = Self::default();
-        for rule in rules {
-            let by_host =
-                if rule.condition.is_some() { index.conditional.get_or_insert_default() } else { &mut index.plain };
-            let rules = match &rule.pattern.hosts {
-                Hosts::One(host) => by_host.one.entry(host.clone()).or_default(),
-                Hosts::Under(parent) => by_host.under.entry(parent.clone()).or_default(),
-                Hosts::All => &mut by_host.all,
-            };
-            rules.entry(rule.rule.subject.clone()).or_default().push(rule);
+    pub fn insert(&mut self, rule: CompiledHostRule) {
+        let rule = Arc::new(rule);
+        self.edit_beside(&rule, |rules| rules.push(rule.clone()));
+    }
+
+    pub fn remove(&mut self, rule: &CompiledHostRule) {
+        self.edit_beside(rule, |rules| rules.retain(|other| other.rule.name != rule.rule.name));
+    }
+
+    /// Leaves no empty list behind.
+    fn edit_beside(&mut self, rule: &CompiledHostRule, change: impl FnOnce(&mut Rules)) {
+        fn under<K: Clone + Eq + Hash>(map: &mut HashMap<K, BySubject>, key: &K, edit: impl FnOnce(&mut BySubject)) {
+            let mut by_subject = map.remove(key).unwrap_or_default();
+            edit(&mut by_subject);
+            map.extend((!by_subject.is_empty()).then(|| (key.clone(), by_subject)));
         }
-        index
+        let edit = |by_subject: &mut BySubject| {
+            let mut rules = by_subject.remove(&rule.rule.subject).unwrap_or_default();
+            change(&mut rules);
+            by_subject.extend((!rules.is_empty()).then(|| (rule.rule.subject.clone(), rules)));
+        };
+        let by_host = if rule.condition.is_some() { &mut self.conditional } else { &mut self.plain };
+        match &rule.pattern.hosts {
+            Hosts::One(host) => under(&mut by_host.one, host, edit),
+            Hosts::Under(parent) => under(&mut by_host.under, parent, edit),
+            Hosts::All => edit(&mut by_host.all),
+        }
     }
 
     pub fn winner(&self, agent: &str, target: &HostPort, request: Option<RequestLine>) -> Option<&HostRule> {
         let first = self.first(agent, target);
         let winner = match request {
-            _ if self.conditional.is_none() => first,
+            _ if self.conditional.is_empty() => first,
             None => first.filter(|_| self.could_decide(agent, target).is_none()),
             Some(request) => {
                 let holds =
@@ -106,7 +122,7 @@ impl HostRules {
     }
 
     fn conditional<'a>(&'a self, agent: &str, target: &HostPort) -> impl Iterator<Item = Found<'a>> {
-        self.conditional.iter().flat_map(move |rules| rules.matching(agent, target))
+        self.conditional.matching(agent, target)
     }
 }
 
@@ -121,6 +137,10 @@ fn replaces((specificity, rule): &Found, first: Option<Found>) -> bool {
 }
 
 impl ByHost {
+    fn is_empty(&self) -> bool {
+        self.one.is_empty() && self.under.is_empty() && self.all.is_empty()
+    }
+
     /// The levels are the host itself, then each longer suffix before a shorter one, then `*`.
     fn matching<'a>(&'a self, agent: &str, target: &HostPort) -> impl Iterator<Item = Found<'a>> {
         let name = if let Host::Name(name) = &target.host { name.as_str() } else { "" };
@@ -131,7 +151,7 @@ impl ByHost {
                 .into_iter()
                 .filter_map(|subject| rules.get(subject))
                 .flatten()
-                .map(move |rule| (level, rule))
+                .map(move |rule| (level, &**rule))
         });
         rules
             .filter(|(_, rule)| rule.pattern.port.is_none_or(|port| port == target.port))

@@ -1,107 +1,148 @@
-//! One subject's rules, sorted so that a lookup costs the length of the name and not the number of rules.
+//! One subject's rules, sorted so that neither a lookup nor a change costs the number of rules.
 
 use super::group::Group;
-use super::names::{A2A, fold, fold_byte};
+use super::names::{A2A, fold};
 use super::rule::{Rule, strictness};
-use std::{cmp::Reverse, collections::BTreeMap};
-use toolgate_api::LOCAL;
+use imbl::OrdMap;
+use std::{cmp::Reverse, sync::Arc};
+use toolgate_api::{Action, LOCAL, Policy};
 
+#[derive(Clone, Default)]
 pub struct Index {
-    pub plain: ByPrefix<Rule>,
+    pub plain: ByPrefix<Arc<Rule>>,
     /// The rules with conditions, in a group for each pattern.
     pub conditional: ByPrefix<Group>,
-    /// The refusal that a call of an unknown tool meets. It is no bare `*`.
-    pub strictest: Option<Rule>,
-    pub could_refuse: bool,
-    pub asks: bool,
-    pub refuses_by_condition: bool,
-    pub allows_by_condition: bool,
-    /// Whether some rule asks more of a call than its own names.
-    pub reads_calls: bool,
+    /// The refusals that a call of an unknown tool could meet, the strictest first. None is a bare `*`.
+    aimed: OrdMap<(Reverse<u8>, i64, String), Arc<Rule>>,
+    counts: [usize; Trait::ALL.len()],
+}
+
+/// What some rule of an index may do.
+#[derive(Clone, Copy)]
+pub enum Trait {
+    Refuses,
+    Asks,
+    RefusesByCondition,
+    AllowsByCondition,
+    /// It asks more of a call than its own names.
+    ReadsCalls,
+}
+
+impl Trait {
+    const ALL: [Self; 5] =
+        [Self::Refuses, Self::Asks, Self::RefusesByCondition, Self::AllowsByCondition, Self::ReadsCalls];
+
+    fn is_of(self, Policy { action, limit, when, tool, .. }: &Policy) -> bool {
+        match self {
+            Self::Refuses => *action != Action::Allow || limit.is_some(),
+            Self::Asks => *action == Action::Ask,
+            Self::RefusesByCondition => !when.is_empty() && *action != Action::Allow,
+            Self::AllowsByCondition => !when.is_empty() && *action == Action::Allow,
+            Self::ReadsCalls => !when.is_empty() || tool.starts_with(LOCAL),
+        }
+    }
 }
 
 impl Index {
-    pub fn new(rules: Vec<Rule>) -> Self {
-        let any = |test: fn(&Rule) -> bool| rules.iter().any(test);
-        let could_refuse = any(|rule| !rule.allows() || rule.limit.is_some());
-        let asks = any(|rule| rule.policy.action == toolgate_api::Action::Ask);
-        let refuses_by_condition = any(|rule| rule.condition.is_some() && !rule.allows());
-        let allows_by_condition = any(|rule| rule.condition.is_some() && rule.allows());
-        let reads_calls = any(|rule| rule.condition.is_some() || rule.policy.tool.starts_with(LOCAL));
-
-        let is_aimed = |rule: &&Rule| rule.policy.tool != "*" || rule.condition.is_some();
-        let refusals =
-            rules.iter().filter(|rule| !rule.allows() && !rule.policy.tool.starts_with(A2A)).filter(is_aimed);
-        let strictest = refusals
-            .min_by_key(|Rule { policy, .. }| (Reverse(strictness(policy.action)), policy.priority, &policy.name))
-            .cloned();
-
-        let (mut plain, mut groups) = (Vec::with_capacity(rules.len()), BTreeMap::<String, Vec<Rule>>::new());
-        for rule in rules {
-            match rule.condition {
-                Some(_) => groups.entry(rule.policy.tool.clone()).or_default().push(rule),
-                None => plain.push((key_of(&rule.policy.tool), rule)),
-            }
+    pub fn insert(&mut self, rule: Arc<Rule>) {
+        let policy = &rule.policy;
+        self.count(policy, 1);
+        if !rule.allows() && !policy.tool.starts_with(A2A) && (policy.tool != "*" || rule.condition.is_some()) {
+            self.aimed.insert(aim_of(policy), rule.clone());
         }
-        let groups = groups.into_iter().map(|(pattern, rules)| (key_of(&pattern), Group::new(rules)));
-        let (plain, conditional) = (ByPrefix::new(plain), ByPrefix::new(groups.collect()));
-        Self {
-            plain,
-            conditional,
-            strictest,
-            could_refuse,
-            asks,
-            refuses_by_condition,
-            allows_by_condition,
-            reads_calls,
+        if rule.condition.is_none() {
+            return self.plain.edit(&policy.tool, |rules| rules.push(rule.clone()));
         }
+        self.conditional.edit(&policy.tool, |groups| match groups.iter_mut().find(|it| it.is_for(&policy.tool)) {
+            Some(group) => group.insert(rule.clone()),
+            None => groups.push(Group::of(rule.clone())),
+        });
+    }
+
+    /// `policy` must be in the index.
+    pub fn remove(&mut self, policy: &Policy) {
+        self.count(policy, -1);
+        self.aimed.remove(&aim_of(policy));
+        if policy.when.is_empty() {
+            return self.plain.edit(&policy.tool, |rules| rules.retain(|rule| rule.policy.name != policy.name));
+        }
+        self.conditional.edit(&policy.tool, |groups| {
+            groups.iter_mut().for_each(|group| group.remove(&policy.name));
+            groups.retain(|group| group.first().is_some());
+        });
+    }
+
+    fn count(&mut self, policy: &Policy, step: isize) {
+        for (count, _) in self.counts.iter_mut().zip(Trait::ALL).filter(|(_, it)| it.is_of(policy)) {
+            *count = count.saturating_add_signed(step);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.plain.0.is_empty() && self.conditional.0.is_empty()
+    }
+
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.counts[wanted as usize] > 0
+    }
+
+    pub fn strictest(&self) -> Option<&Rule> {
+        self.aimed.get_min().map(|(_, rule)| &**rule)
     }
 
     /// The rules whose folded prefix starts with the folded text.
     pub fn starting_with(&self, text: &str) -> impl Iterator<Item = &Rule> + use<'_> {
-        self.plain.starting_with(text).chain(self.conditional.starting_with(text).flat_map(Group::rules))
+        let plain = self.plain.starting_with(text).map(|rule| &**rule);
+        plain.chain(self.conditional.starting_with(text).flat_map(Group::rules))
     }
 }
 
-/// The folded prefix. One index then serves the strict and the lossy comparison.
-type Key = Box<[u8]>;
-
-fn key_of(pattern: &str) -> Key {
-    fold(pattern.trim_end_matches('*')).into_bytes().into()
+fn aim_of(policy: &Policy) -> (Reverse<u8>, i64, String) {
+    (Reverse(strictness(policy.action)), policy.priority, policy.name.clone())
 }
 
-pub struct ByPrefix<T>(Vec<(Key, T)>);
+/// By the pattern's folded prefix. One index then serves the strict and the lossy comparison.
+#[derive(Clone)]
+pub struct ByPrefix<T>(OrdMap<Arc<str>, Arc<Vec<T>>>);
 
-impl<T> ByPrefix<T> {
-    fn new(mut entries: Vec<(Key, T)>) -> Self {
-        entries.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
-        Self(entries)
+impl<T> Default for ByPrefix<T> {
+    fn default() -> Self {
+        Self(OrdMap::new())
+    }
+}
+
+impl<T: Clone> ByPrefix<T> {
+    fn edit(&mut self, pattern: &str, change: impl FnOnce(&mut Vec<T>)) {
+        let key = Arc::<str>::from(fold(pattern.trim_end_matches('*')));
+        let entries = Arc::make_mut(self.0.entry(key.clone()).or_default());
+        change(entries);
+        if entries.is_empty() {
+            self.0.remove(&key);
+        }
     }
 
     /// Visits the entries whose folded prefix starts the folded name.
     pub fn visit_prefixes_of<'a>(&'a self, name: &str, mut visit: impl FnMut(&'a T)) {
-        // The entries that agree with the name up to `depth`. Those that end there sort first.
-        let mut rest = self.0.as_slice();
-        for depth in 0..=name.len() {
-            while let Some(((_, entry), longer)) = rest.split_first().filter(|((key, _), _)| key.len() == depth) {
-                visit(entry);
-                rest = longer;
+        if self.0.is_empty() {
+            return;
+        }
+        let folded = fold(name);
+        let mut rest = folded.as_str();
+        // The last key up to `rest` is its longest prefix, or else shares more with it than any prefix does.
+        while let Some((key, entries)) = self.0.get_prev(rest) {
+            let mut shared = key.bytes().zip(rest.bytes()).take_while(|(one, other)| one == other).count();
+            if shared == key.len() {
+                entries.iter().for_each(&mut visit);
+                let Some(shorter) = shared.checked_sub(1) else { return };
+                shared = shorter;
             }
-            let (Some(first), Some(last), Some(&byte)) = (rest.first(), rest.last(), name.as_bytes().get(depth)) else {
-                return;
-            };
-            let byte = Some(fold_byte(byte));
-            let at = |(key, _): &(Key, T)| key.get(depth).copied();
-            if at(first) != byte || at(last) != byte {
-                rest = &rest[rest.partition_point(|entry| at(entry) < byte)..];
-                rest = &rest[..rest.partition_point(|entry| at(entry) == byte)];
-            }
+            rest = &rest[..rest.floor_char_boundary(shared)];
         }
     }
 
     fn starting_with(&self, text: &str) -> impl Iterator<Item = &T> + use<'_, T> {
-        let text = fold(text).into_bytes();
-        let rest = &self.0[self.0.partition_point(|(key, _)| **key < *text)..];
-        rest[..rest.partition_point(|(key, _)| key.starts_with(&text))].iter().map(|(_, entry)| entry)
+        let text = Arc::<str>::from(fold(text));
+        let rest = self.0.range::<_, Arc<str>>(text.clone()..);
+        rest.take_while(move |(key, _)| key.starts_with(&*text)).flat_map(|(_, entries)| entries.iter())
     }
 }

@@ -1,7 +1,7 @@
 //! From the parts of a call to their verdicts.
 
 use super::contest::{Contest, Slot, Stance, Subject, Verdict};
-use super::index::Index;
+use super::index::{Index, Trait};
 use super::names::Name;
 use super::precedence::{Fit, Match};
 use super::reading::{Call, Reading, Script, Values};
@@ -149,11 +149,11 @@ impl<'a> Judge<'a, '_> {
         let (names, values, parts) = (vec![Name::nameless()], Values::NotGiven, Vec::new());
         let nameless = Call { names, values, parts, hints: Hints::default(), scripted: None, ..*script };
         let contest = Rc::new(Contest::new(self.indexes, &nameless, None));
-        let by_star = match self.indexes.iter().any(|index| index.allows_by_condition) {
+        let by_star = match self.indexes.iter().any(|index| index.has(Trait::AllowsByCondition)) {
             true => contest.judge(&nameless, &Subject::default(), self.workplace, self.stance).winner,
             false => whole.winner,
         };
-        let aimed = self.indexes.iter().filter_map(|index| index.strictest.as_ref()).filter_map(Match::on_own_name);
+        let aimed = self.indexes.iter().filter_map(|index| index.strictest()).filter_map(Match::on_own_name);
         let strictest = aimed.chain(by_star).max_by_key(|found| strictness(found.rule.policy.action));
         let winner = strictest.filter(|_| self.stance == Stance::Strict);
         let doubt = winner.filter(|winner| !winner.rule.allows()).map(|_| Doubt::Text(reason));

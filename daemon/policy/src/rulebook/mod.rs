@@ -27,11 +27,11 @@ pub use ruling::{Actor, Demand, Ruling, ToolCall};
 use crate::validate::{self, Invalid};
 use crate::{HostPort, RequestLine};
 use hosts::HostRules;
-use index::Index;
+use index::{Index, Trait};
 use reading::Mappings;
 use registry::Registry;
-use std::collections::{HashMap, HashSet};
-use toolgate_api::{EVERY_AGENT, Endpoint, HostRule, RULES_FILE_VERSION, RulesFile};
+use std::{collections::HashSet, sync::Arc};
+use toolgate_api::{EVERY_AGENT, Endpoint, HostRule, Policy, RULES_FILE_VERSION, RulesFile, ToolMapping};
 
 // For each org.
 pub const MAX_POLICIES: usize = 50_000;
@@ -39,17 +39,18 @@ pub const MAX_HOST_RULES: usize = 10_000;
 pub const MAX_REGISTRY_ENTRIES: usize = 1_000;
 pub const MAX_TOOL_MAPPINGS: usize = 1_000;
 
-type BySubject = HashMap<String, Index>;
+type BySubject = imbl::HashMap<String, Index>;
 
-#[derive(Default)]
+/// A copy shares all with its original, and a change to it costs only what it changes.
+#[derive(Clone, Default)]
 pub struct Rulebook {
     enabled: BySubject,
     /// Only `explain` looks here.
     disabled: BySubject,
     hosts: HostRules,
-    servers: Registry,
-    peers: Registry,
-    tools: Mappings,
+    servers: Arc<Registry>,
+    peers: Arc<Registry>,
+    tools: Arc<Mappings>,
 }
 
 impl Rulebook {
@@ -59,36 +60,74 @@ impl Rulebook {
             let message = format!("this Toolgate reads versions 1 to {RULES_FILE_VERSION}, not {}", file.version);
             return Err(Invalid::new("version", message));
         }
+        let mut rulebook = Self::default();
         let rules = checked("policies", MAX_POLICIES, &file.policies, |policy| &policy.name, Rule::compile)?;
-        let (enabled, disabled) = rules.into_iter().map(|(_, rule)| rule).partition(|rule| rule.policy.enabled);
+        rules.into_iter().for_each(|(_, rule)| rulebook.insert(rule));
         let hosts = checked("hosts", MAX_HOST_RULES, &file.hosts, |rule| &rule.name, CompiledHostRule::compile)?;
+        hosts.into_iter().for_each(|(_, rule)| rulebook.hosts.insert(rule));
+        rulebook.set_registries(&file.servers, &file.peers)?;
+        rulebook.set_tools(file.tools.as_deref().unwrap_or_default())?;
+        Ok(rulebook)
+    }
+
+    /// Adds, replaces or removes one policy. `old` must be among the rules.
+    pub fn change_policy(&mut self, old: Option<&Policy>, new: Option<&Policy>) -> Result<(), Invalid> {
+        let new = new.map(Rule::compile).transpose()?;
+        if let Some(old) = old {
+            let rules = if old.enabled { &mut self.enabled } else { &mut self.disabled };
+            let index = rules.entry(old.subject.clone()).or_default();
+            index.remove(old);
+            if index.is_empty() {
+                rules.remove(&old.subject);
+            }
+        }
+        new.into_iter().for_each(|rule| self.insert(rule));
+        Ok(())
+    }
+
+    fn insert(&mut self, rule: Rule) {
+        let rules = if rule.policy.enabled { &mut self.enabled } else { &mut self.disabled };
+        rules.entry(rule.policy.subject.clone()).or_default().insert(Arc::new(rule));
+    }
+
+    pub fn change_host_rule(&mut self, old: Option<&HostRule>, new: Option<&HostRule>) -> Result<(), Invalid> {
+        let [old, new] = [old, new].map(|rule| rule.map(CompiledHostRule::compile).transpose());
+        let (old, new) = (old?, new?);
+        old.iter().for_each(|rule| self.hosts.remove(rule));
+        new.into_iter().for_each(|rule| self.hosts.insert(rule));
+        Ok(())
+    }
+
+    pub fn set_registries(&mut self, servers: &[Endpoint], peers: &[Endpoint]) -> Result<(), Invalid> {
         let registry = |list, entries| {
             checked(list, MAX_REGISTRY_ENTRIES, entries, |entry| &entry.name, validate::place_of).map(Registry::new)
         };
-        let tools = file.tools.as_deref().unwrap_or_default();
+        (self.servers, self.peers) = (registry("servers", servers)?.into(), registry("peers", peers)?.into());
+        Ok(())
+    }
+
+    pub fn set_tools(&mut self, tools: &[ToolMapping]) -> Result<(), Invalid> {
         checked("tools", MAX_TOOL_MAPPINGS, tools, |tool| &tool.name, validate::check_tool_mapping)?;
-        Ok(Self {
-            enabled: by_subject(enabled),
-            disabled: by_subject(disabled),
-            hosts: HostRules::new(hosts.into_iter().map(|(_, rule)| rule)),
-            servers: registry("servers", &file.servers)?,
-            peers: registry("peers", &file.peers)?,
-            tools: Mappings::new(tools),
-        })
+        self.tools = Mappings::new(tools).into();
+        Ok(())
     }
 
     /// False only if no tool rule could stop or hold any call of this agent.
     pub fn could_refuse(&self, agent: &str) -> bool {
-        self.indexes(agent).any(|index| index.could_refuse)
+        self.has(agent, Trait::Refuses)
     }
 
     /// Whether a deny or ask rule with a condition binds this agent.
     pub fn could_refuse_by_condition(&self, agent: &str) -> bool {
-        self.indexes(agent).any(|index| index.refuses_by_condition)
+        self.has(agent, Trait::RefusesByCondition)
     }
 
     pub fn could_ask(&self, agent: &str) -> bool {
-        self.indexes(agent).any(|index| index.asks)
+        self.has(agent, Trait::Asks)
+    }
+
+    fn has(&self, agent: &str, wanted: Trait) -> bool {
+        self.indexes(agent).any(|index| index.has(wanted))
     }
 
     /// The rule for a request or, with none, for a connection. A connection has no rule where that depends on its
@@ -118,12 +157,6 @@ impl Rulebook {
 fn indexes_in<'a>(rules: &'a BySubject, agent: &str) -> impl Iterator<Item = &'a Index> + use<'a> {
     let own = rules.get(agent).filter(|_| agent != EVERY_AGENT);
     own.into_iter().chain(rules.get(EVERY_AGENT))
-}
-
-fn by_subject(rules: Vec<Rule>) -> BySubject {
-    let mut by_subject: HashMap<String, Vec<Rule>> = HashMap::new();
-    rules.into_iter().for_each(|rule| by_subject.entry(rule.policy.subject.clone()).or_default().push(rule));
-    by_subject.into_iter().map(|(subject, rules)| (subject, Index::new(rules))).collect()
 }
 
 /// Each entry with what `check` made of it. An error's field is its place in the file.

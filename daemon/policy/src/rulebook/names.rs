@@ -70,10 +70,6 @@ impl Name {
     }
 }
 
-pub fn fold_byte(byte: u8) -> u8 {
-    if matches!(byte, b'.' | b'-') { b'_' } else { byte }
-}
-
 /// Keeps every byte where it is.
 pub fn fold(text: &str) -> String {
     text.replace(['.', '-'], "_")

@@ -3,14 +3,12 @@
 use crate::Limit;
 use crate::conditions::Condition;
 use crate::validate::{self, Invalid};
-use std::sync::Arc;
 use toolgate_api::{Action, Policy};
 
-#[derive(Clone)]
 pub struct Rule {
     pub policy: Policy,
     pub limit: Option<Limit>,
-    pub condition: Option<Arc<Condition>>,
+    pub condition: Option<Box<Condition>>,
 }
 
 impl Rule {
@@ -18,7 +16,7 @@ impl Rule {
     pub fn compile(policy: &Policy) -> Result<Self, Invalid> {
         let limit = validate::limit_of(policy)?;
         let condition = (!policy.when.is_empty()).then(|| Condition::new(policy)).transpose()?;
-        Ok(Self { policy: policy.clone(), limit, condition: condition.map(Arc::new) })
+        Ok(Self { policy: policy.clone(), limit, condition: condition.map(Box::new) })
     }
 
     /// The pattern without its star.

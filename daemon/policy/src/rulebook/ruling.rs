@@ -2,6 +2,7 @@
 
 use super::Rulebook;
 use super::contest::Stance;
+use super::index::Trait;
 use super::judge::{Judge, Judged};
 use super::names::{self, Name};
 use super::precedence::{self, Match};
@@ -168,7 +169,7 @@ impl Rulebook {
         let reads = |callee: &Callee| {
             // Rules on names hold inside a script too.
             let may_be_script = || builtin(callee).is_some_and(|tool| tool.kind().is_none());
-            call.wants_parts || self.indexes(agent.id).any(|own| own.reads_calls || own.could_refuse && may_be_script())
+            call.wants_parts || self.has(agent.id, Trait::ReadsCalls) || may_be_script() && self.could_refuse(agent.id)
         };
         self.decide_variants(agent.id, call.callee, |callee| {
             if reads(callee) {

@@ -4,6 +4,7 @@
 mod addresses;
 mod advice;
 mod bad_conditions;
+mod changes;
 mod coding;
 mod commands;
 mod comparisons;

@@ -4,7 +4,7 @@ use super::Connection;
 use super::route::{self, RequestContext};
 use crate::gate::{Destination, Permit, Protocol};
 use crate::http::{body::Body, request_line::Mended, server, server::ServerOptions};
-use crate::{egress::Stream, error::Failure, identity::Caller, proxy::error_format::ErrorFormat};
+use crate::{egress::Stream, error::Failure, identity::Caller, limits::Descriptor, proxy::error_format::ErrorFormat};
 use http::{Request, Response, header::USER_AGENT};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
@@ -58,7 +58,8 @@ async fn accept(
     Ok(())
 }
 
-async fn relay(connection: Arc<Connection>, mut permit: Permit, client: OnUpgrade, mut upstream: Stream) {
+async fn relay(connection: Arc<Connection>, mut permit: Permit, client: OnUpgrade, upstream: (Stream, Descriptor)) {
+    let (mut upstream, _descriptor) = upstream;
     let Ok(client) = client.await else { return };
     let mut client = TokioIo::new(client);
     permit.note_answered();

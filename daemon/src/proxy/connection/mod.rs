@@ -8,7 +8,7 @@ pub use route::handle;
 use super::Proxy;
 use crate::error::{Failure, Fault};
 use crate::identity::{self, AgentKey, Caller, Peer};
-use crate::limits::Slot;
+use crate::limits::{Descriptor, Share, Slot};
 use crate::state::{Snapshot, token::TokenHash};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -24,6 +24,8 @@ pub struct Connection {
     to: SocketAddr,
     peer: OnceLock<Peer>,
     login: Mutex<Option<Login>>,
+    /// It counts for the unidentified until its agent is known.
+    descriptor: Mutex<Option<Descriptor>>,
     upgrade: Mutex<Option<BoxFuture<'static, ()>>>,
 }
 
@@ -31,14 +33,21 @@ pub struct Connection {
 struct Login {
     token: Option<TokenHash>,
     agent: AgentKey,
+    share: Arc<Share>,
     _slot: Slot<AgentKey>,
 }
 
 impl Connection {
-    pub fn open(proxy: Arc<Proxy>, from: SocketAddr, to: SocketAddr, peer: Option<Peer>) -> Arc<Self> {
+    pub fn open(
+        proxy: Arc<Proxy>,
+        from: SocketAddr,
+        to: SocketAddr,
+        peer: Option<Peer>,
+        descriptor: Descriptor,
+    ) -> Arc<Self> {
         let peer = peer.map(OnceLock::from).unwrap_or_default();
-        let (login, upgrade) = Default::default();
-        let connection = Arc::new(Self { proxy, cut: Notify::new(), from, to, peer, login, upgrade });
+        let ((login, upgrade), descriptor) = (Default::default(), Mutex::new(Some(descriptor)));
+        let connection = Arc::new(Self { proxy, cut: Notify::new(), from, to, peer, login, descriptor, upgrade });
         connection.proxy.open.all.0.lock().insert(connection.id(), Arc::downgrade(&connection));
         connection.proxy.metrics.connections.inc();
         connection
@@ -48,16 +57,23 @@ impl Connection {
     pub fn identify(&self, token: Option<TokenHash>, task: Option<Arc<str>>) -> Result<Caller, Failure> {
         let (snapshot, config) = (self.proxy.gate.rules(), self.proxy.config.get());
         let agent = identity::identify(&snapshot, config.proxy.anonymous, self.peer(&snapshot), token.as_ref())?;
-        let caller = Caller { agent, task };
-        let (agent, mut login) = (caller.key(), self.login.lock());
-        match &mut *login {
-            Some(login) if login.agent == agent => login.token = token,
+        let (key, mut login) = (AgentKey::of(&agent), self.login.lock());
+        let login = match &mut *login {
+            Some(login) if login.agent == key => login,
             login => {
-                let slot = self.proxy.open.connections.take(agent.clone(), config.limits.connections_per_agent);
-                *login = Some(Login { token, agent, _slot: slot.ok_or_else(|| too_many("connections"))? });
+                let slot = self.proxy.open.connections.take(key.clone(), config.limits.connections_per_agent);
+                let (slot, share) =
+                    (slot.ok_or_else(|| too_many("connections"))?, self.proxy.gate.share_of(key.clone()));
+                *self.descriptor.lock() = Some(share.client_descriptor()?);
+                login.insert(Login { token, agent: key, share, _slot: slot })
             }
-        }
-        Ok(caller)
+        };
+        login.token = token;
+        Ok(Caller { agent, task, share: login.share.clone() })
+    }
+
+    pub fn is_identified(&self) -> bool {
+        self.login.lock().is_some()
     }
 
     /// What the connection goes on as, once the answer to its CONNECT or upgrade has been sent.
@@ -90,7 +106,7 @@ impl Connection {
             return true;
         };
         identity::identify(&snapshot, anonymous, self.peer(&snapshot), token.as_ref())
-            .is_ok_and(|agent| !agent.frozen && Caller { agent, task: None }.key() == known)
+            .is_ok_and(|agent| !agent.frozen && AgentKey::of(&agent) == known)
     }
 
     fn id(&self) -> usize {

@@ -26,7 +26,16 @@ pub struct RequestContext {
 type Handled = Result<Response<Body>, Infallible>;
 
 /// A request on the client's own connection.
-pub async fn handle(connection: Arc<Connection>, mut request: Request<Incoming>) -> Handled {
+pub async fn handle(connection: Arc<Connection>, request: Request<Incoming>) -> Handled {
+    let Ok(mut response) = handle_outer(&connection, request).await;
+    // An agent that is past its share must not keep the connection as nobody's.
+    if matches!(response.status().as_u16(), 429 | 503) && !connection.is_identified() {
+        response.headers_mut().insert(header::CONNECTION, header::HeaderValue::from_static("close"));
+    }
+    Ok(response)
+}
+
+async fn handle_outer(connection: &Arc<Connection>, mut request: Request<Incoming>) -> Handled {
     let token = request.headers_mut().remove(header::PROXY_AUTHORIZATION).map(|login| identity::token_in(&login));
     let task = identity::take_task(request.headers_mut());
     let uri = request.uri();
@@ -36,17 +45,17 @@ pub async fn handle(connection: Arc<Connection>, mut request: Request<Incoming>)
     } else if uri.scheme().is_some() {
         egress::target_of(uri)
     } else {
-        return Ok(Box::pin(agent_api(&connection, token, task, request)).await);
+        return Ok(Box::pin(agent_api(connection, token, task, request)).await);
     };
     let context = match host {
         Ok(host) => RequestContext { host, secure: uri.scheme() == Some(&Scheme::HTTPS), token, task },
         Err(failure) => return Ok(errors::response(&failure)),
     };
     if request.method() == Method::CONNECT {
-        return Ok(Box::pin(connect::answer(&connection, context, request)).await);
+        return Ok(Box::pin(connect::answer(connection, context, request)).await);
     }
     headers::take_host_from_uri(&mut request);
-    Ok(Box::pin(route(&connection, context, request)).await)
+    Ok(Box::pin(route(connection, context, request)).await)
 }
 
 /// A request inside an intercepted CONNECT.

@@ -69,7 +69,7 @@ pub async fn take(
     let limit = config::bytes(exchange.config.limits.json_body);
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let decoded = decoder.as_ref().map(|_| Vec::new());
-    let mut held = Held { raw: Vec::new(), decoded, trailers: None, reservation: exchange.proxy.budget.reserve() };
+    let mut held = Held { raw: Vec::new(), decoded, trailers: None, reservation: exchange.caller.share.reserve() };
     // A server may ignore Content-Encoding, so the bytes as sent count too.
     let (mut as_sent, mut as_decoded) = (Sniffing::new(always), Sniffing::new(false));
 

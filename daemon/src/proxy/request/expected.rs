@@ -14,7 +14,7 @@ impl Expected {
     /// `None` where nothing could carry on or wait: such an answer costs what the filter alone costs.
     pub fn of(exchange: &Exchange, api: Api, request: &[u8], can_edit: bool) -> Option<Self> {
         let outlook = exchange.proxy.gate.outlook(&exchange.caller);
-        let mut reservation = exchange.proxy.budget.reserve();
+        let mut reservation = exchange.caller.share.reserve();
         let keeps = outlook.rounds > 0 && can_edit && reservation.resize_if_spare(request.len());
         let tells_of_waits = outlook.could_wait && exchange.config.model.notice;
         if !keeps && !tells_of_waits {

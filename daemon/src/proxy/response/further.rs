@@ -81,7 +81,7 @@ async fn ask(
     mut head: Parts,
     request: Vec<u8>,
 ) -> Result<(FromUpstream, Option<Decoder>), Failure> {
-    let mut reservation = exchange.proxy.budget.reserve();
+    let mut reservation = exchange.caller.share.reserve();
     reservation.grow(request.len())?;
     headers::forget_representation(&mut head.headers);
     for name in NOT_REPEATED {
@@ -98,7 +98,7 @@ async fn ask(
         )));
     }
     let decoder = Decoder::for_headers(&head.headers).map_err(pump::unreadable)?;
-    Ok((FromUpstream::new(body, exchange.config.timeouts.upstream_idle), decoder))
+    Ok((exchange.answer_body(body), decoder))
 }
 
 impl Reply {

@@ -42,6 +42,10 @@ impl Filter for McpReply {
         Poll::Ready(Ok(()))
     }
 
+    fn give_up(&mut self, _: &Failure, _: bool) {
+        self.filter = ReplyFilter::new(0);
+    }
+
     fn held(&self) -> usize {
         self.filter.held()
     }

@@ -17,7 +17,7 @@ use super::request::{Expected, Outgoing};
 use super::{exchange::Exchange, headers};
 use crate::gate::{Gate, Permit, Protocol};
 use crate::http::body::Received;
-use crate::http::{body::Body, headers::is_event_stream, timed_body::FromUpstream};
+use crate::http::{body::Body, headers::is_event_stream};
 use crate::state::Snapshot;
 use carry_on::CarryOn;
 use http::{Method, Response, Version, header, request::Parts};
@@ -79,7 +79,10 @@ pub async fn deliver(
     }
     headers::strip_hop_by_hop(&mut head.headers);
     head.version = Version::HTTP_11;
-    let body = FromUpstream::new(body, exchange.config.timeouts.upstream_idle);
+    let mut body = exchange.answer_body(body);
+    if let Err(failure) = body.reserve_ahead() {
+        return exchange.fail(permit, failure);
+    }
 
     // It may be a legacy or a resumed MCP stream.
     let is_get = exchange.target.method == Method::GET && !permit.is_tunnel();

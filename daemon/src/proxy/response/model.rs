@@ -16,6 +16,7 @@ use toolgate_wire::model::{Api, FilterError, Options, Output};
 pub struct Answer {
     pub exchange: Arc<Exchange>,
     pub joiner: Joiner,
+    api: Api,
     /// The rules under which an observed answer was let through unheld.
     observed_under: Option<Arc<Snapshot>>,
     judging: Option<Judging>,
@@ -35,12 +36,19 @@ pub enum Settled {
 
 impl Answer {
     pub fn new(exchange: Arc<Exchange>, api: Api, observed_under: Option<Arc<Snapshot>>) -> Self {
-        Self { joiner: Joiner::for_body(api, options(&exchange)), exchange, observed_under, judging: None, kept: None }
+        Self {
+            joiner: Joiner::for_body(api, options(&exchange)),
+            api,
+            exchange,
+            observed_under,
+            judging: None,
+            kept: None,
+        }
     }
 
     pub fn for_websocket(exchange: Arc<Exchange>, api: Api) -> Self {
         let joiner = Joiner::for_websocket(api, options(&exchange));
-        Self { joiner, exchange, observed_under: None, judging: None, kept: None }
+        Self { joiner, api, exchange, observed_under: None, judging: None, kept: None }
     }
 
     /// Announces the answer to a request, or to each message that a WebSocket's client sends.
@@ -179,6 +187,13 @@ impl Filter for Answer {
         self.observed_under =
             Some(rules).filter(|rules| !Gate::could_refuse(rules, &self.exchange.caller, Surface::Model));
         self.observed_under.is_none()
+    }
+
+    fn give_up(&mut self, why: &Failure, is_success: bool) {
+        (self.joiner, self.judging) = (Joiner::for_body(self.api, options(&self.exchange)), None);
+        if is_success {
+            self.exchange.proxy.gate.lost_track(&self.exchange.caller, why);
+        }
     }
 
     fn take_over(&mut self, can_rewrite: bool) {

@@ -32,6 +32,9 @@ pub trait Filter: Send {
     fn must_hold(&mut self) -> bool {
         false
     }
+    /// An observer can follow no further, and lets go of what it holds. An error page that it cannot read hides no call.
+    fn give_up(&mut self, _why: &Failure, _is_success: bool) {}
+
     /// Observing ends here. Unless the rest can be rewritten, whatever would change it is an error.
     fn take_over(&mut self, _can_rewrite: bool) {}
     fn held(&self) -> usize;
@@ -57,16 +60,20 @@ pub async fn filter(
     permit: Permit,
     mut head: Parts,
     source: FromUpstream,
-    filter: Box<dyn Filter>,
+    mut filter: Box<dyn Filter>,
     mode: Mode,
 ) -> Response<Body> {
     let decoder = match Decoder::for_headers(&head.headers) {
         Ok(decoder) => decoder,
-        Err(_) if mode == Mode::Observe => return Response::from_parts(head, relay(exchange, permit, source)),
+        Err(unknown) if mode == Mode::Observe => {
+            filter.give_up(&unreadable(unknown), head.status.is_success());
+            return Response::from_parts(head, relay(exchange, permit, source));
+        }
         Err(unknown) => return exchange.fail(permit, unreadable(unknown)),
     };
     let was_encoded = decoder.is_some();
     let mut pump = Box::new(Pump::new(&exchange, source, decoder, filter, mode));
+    pump.is_success = head.status.is_success();
 
     // A document's head waits for it, so that a failure can be a 502 and a success can have its length.
     let length = pump.length;
@@ -80,7 +87,7 @@ pub async fn filter(
         Err(failure) if pump.out.trim_ascii().is_empty() => exchange.fail(permit, failure),
         Ok(Step::Done) if is_whole => {
             permit.complete();
-            Response::from_parts(head, body::full(mem::take(&mut pump.out)))
+            Response::from_parts(head, body::full(pump.take_output()))
         }
         step => {
             let (sender, body) = channel();
@@ -110,7 +117,8 @@ enum Input {
 
 struct Pump {
     /// It keeps its place among the agent's requests until the response ends.
-    _exchange: Arc<Exchange>,
+    exchange: Arc<Exchange>,
+    is_success: bool,
     source: FromUpstream,
     length: Option<u64>,
     has_read: bool,
@@ -140,7 +148,8 @@ impl Pump {
         mode: Mode,
     ) -> Self {
         Self {
-            _exchange: exchange.clone(),
+            exchange: exchange.clone(),
+            is_success: true,
             length: source.size_hint().exact(),
             has_read: false,
             source,
@@ -153,7 +162,7 @@ impl Pump {
             withheld: Vec::new(),
             discard: Vec::new(),
             trailers: None,
-            reservation: exchange.proxy.budget.reserve(),
+            reservation: exchange.caller.share.reserve(),
             quiet: IdleTimer::new(exchange.config.timeouts.keep_alive),
             gathers: false,
         }
@@ -187,8 +196,14 @@ impl Pump {
     async fn flush(&mut self, to: &Sender) {
         if !self.out.is_empty() {
             self.quiet.broken();
-            to.send(Frame::data(mem::take(&mut self.out).into())).await;
+            to.send(Frame::data(self.take_output())).await;
         }
+    }
+
+    /// It counts against the memory limit until the client has read it.
+    fn take_output(&mut self) -> Bytes {
+        let out = mem::take(&mut self.out);
+        if self.mode == Mode::Observe { out.into() } else { self.reservation.hand_over(out) }
     }
 
     /// Ready when there is something to send, or the answer has ended.
@@ -230,7 +245,7 @@ impl Pump {
             if *worked >= BATCH && !(is_last && self.decoder.is_none()) {
                 return Poll::Ready(Ok(Step::More));
             }
-            let decoder = self.decoder.as_mut().filter(|_| !self.blind);
+            let decoder = self.decoder.as_mut();
             let decoded = match decoder.map_or(Ok(None), Decoder::next_piece) {
                 Ok(Some(piece)) => piece,
                 Ok(None) if self.input == Input::Ended => {
@@ -265,7 +280,7 @@ impl Pump {
             self.stop_observing()?;
         }
         self.has_read = true;
-        let decoder = self.decoder.as_mut().filter(|_| !self.blind);
+        let decoder = self.decoder.as_mut();
         match frame.map(Frame::into_data) {
             Some(Ok(data)) => {
                 match self.mode {
@@ -307,11 +322,26 @@ impl Pump {
         if self.blind {
             return Ok(());
         }
-        self.discard.clear();
         let out = if self.mode == Mode::Rewrite { &mut self.out } else { &mut self.discard };
-        let done = limits::scan(self.filter.held() + new_bytes, || work(&mut *self.filter, out))
-            .and_then(|()| self.reservation.resize(self.filter.memory() + self.withheld.len()));
-        self.blind = done.is_err() && self.mode == Mode::Observe;
-        if self.blind { Ok(()) } else { done }
+        let done = limits::scan(self.filter.held() + new_bytes, || work(&mut *self.filter, out)).and_then(|()| {
+            let unsent = if self.mode == Mode::Observe { 0 } else { self.out.len() };
+            self.reservation.resize(self.filter.memory() + self.withheld.len() + unsent)
+        });
+        self.discard.clear();
+        self.discard.shrink_to(BATCH);
+        match done {
+            Err(why) if self.mode == Mode::Observe => {
+                self.filter.give_up(&why, self.is_success);
+                self.exchange.proxy.gate.count_limit(why);
+                (self.blind, self.decoder) = (true, None);
+                self.reservation.resize(0)
+            }
+            // What there is no memory for must not wait for a slow reader either.
+            Err(why) if why.limit() == Some("limits.memory") && self.out.len() > BATCH => {
+                self.out = Vec::new();
+                Err(why)
+            }
+            done => done,
+        }
     }
 }

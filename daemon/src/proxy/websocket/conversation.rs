@@ -106,7 +106,7 @@ pub async fn converse(
 async fn open(exchange: &Exchange, io: Io, role: Role) -> (SplitSink<Socket, Message>, (SplitStream<Socket>, Meter)) {
     let limit = Some(config::bytes(exchange.config.limits.json_body));
     let limits = WebSocketConfig::default().read_buffer_size(READ_BUFFER).max_message_size(limit).max_frame_size(limit);
-    let (meter, (read, write)) = (Meter::new(exchange.proxy.budget.reserve().into()), tokio::io::split(io));
+    let (meter, (read, write)) = (Meter::new(exchange.caller.share.reserve().into()), tokio::io::split(io));
     let io = tokio::io::join(Metered { read, meter: meter.clone() }, write);
     let (sink, stream) = Socket::from_raw_socket(io, role, Some(limits)).await.split();
     (sink, (stream, meter))
@@ -167,7 +167,7 @@ impl Relay<'_> {
                     continue;
                 }
                 let cost = content.map_or(0, |content| limits::scan(content.len(), || json::cost_of_judging(&content)));
-                let mut reservation = self.exchange.proxy.budget.reserve();
+                let mut reservation = self.exchange.caller.share.reserve();
                 if let Err(failure) = reservation.grow(message.len() + cost) {
                     return failure.into();
                 }
@@ -268,7 +268,7 @@ impl Relay<'_> {
     ) -> Result<(), End> {
         let owed = OwedOutputs::of(self.exchange);
         let mut quiet = IdleTimer::new(self.exchange.config.timeouts.keep_alive);
-        let (mut is_text, mut is_settled, mut reservation) = (true, true, self.exchange.proxy.budget.reserve());
+        let (mut is_text, mut is_settled, mut reservation) = (true, true, self.exchange.caller.share.reserve());
         loop {
             // What comes before a call that waits is sent at once.
             let settle = poll_fn(|cx| {

@@ -8,8 +8,8 @@ use super::request::{self, Outgoing};
 use super::{connection::Connection, exchange::Exchange, headers, response::relay};
 use crate::error::{Failure, Fault};
 use crate::gate::{Permit, Protocol};
+use crate::http::body::Body;
 use crate::http::headers::{is_event_stream, lists};
-use crate::http::{body::Body, timed_body::FromUpstream};
 use conversation::converse;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Version, header, request::Parts};
 use hyper::upgrade::OnUpgrade;
@@ -30,7 +30,7 @@ pub async fn open(exchange: Arc<Exchange>, connection: &Connection, mut permit: 
     permit.note_response(head.status, &head.headers);
     headers::strip_hop_by_hop(&mut head.headers);
     if head.status != StatusCode::SWITCHING_PROTOCOLS {
-        let body = FromUpstream::new(body, exchange.config.timeouts.upstream_idle);
+        let body = exchange.answer_body(body);
         return Response::from_parts(head, relay(exchange, permit, body));
     }
     mark_upgrade(&mut head.headers);

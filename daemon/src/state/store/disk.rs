@@ -6,7 +6,7 @@
 use super::Batch;
 use nix::sys::statvfs::statvfs;
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, ErrorKind},
     iter,
     path::{Path, PathBuf},
@@ -32,6 +32,8 @@ pub struct Disk {
 impl Disk {
     pub fn open(dir: &Path) -> io::Result<Self> {
         wait_until_closed(dir);
+        check_space(dir, 0)?;
+        remove_unfinished_snapshots(dir)?;
         let db = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).open().map_err(to_io)?;
         File::open(dir)?.sync_all()?;
         Ok(Self { db, dir: dir.into() })
@@ -63,19 +65,6 @@ impl Disk {
         Ok(self.scan(&pieces_of(key)).next().transpose()?.map(|(_, value)| value))
     }
 
-    /// After a failed write sled must be opened again, which takes space too. Better not to begin.
-    pub fn check_space(&self, bytes: usize) -> io::Result<()> {
-        let disk = statvfs(&self.dir)?;
-        let free = (disk.blocks_available() as u64).saturating_mul(disk.fragment_size() as u64);
-        let needed = SPARE_BYTES + WRITE_AMPLIFICATION * bytes as u64;
-        // Some file systems report no size at all.
-        if disk.blocks() > 0 && free < needed {
-            let (dir, needed) = (self.dir.display(), bytesize::ByteSize(needed));
-            return Err(io::Error::new(ErrorKind::StorageFull, format!("the disk of {dir} is full. Free {needed}")));
-        }
-        Ok(())
-    }
-
     /// Atomic, but not durable before `sync`.
     pub fn write(&self, batch: &Batch) -> io::Result<()> {
         let mut writes = sled::Batch::default();
@@ -96,6 +85,27 @@ impl Disk {
         // sled's flush is sync_file_range, which does not survive a power cut.
         File::open(self.dir.join("db"))?.sync_data()
     }
+}
+
+/// After a failed write sled must be opened again, which takes space too. Better not to begin.
+pub fn check_space(dir: &Path, bytes: usize) -> io::Result<()> {
+    let disk = statvfs(dir)?;
+    let free = (disk.blocks_available() as u64).saturating_mul(disk.fragment_size() as u64);
+    let needed = SPARE_BYTES + WRITE_AMPLIFICATION * bytes as u64;
+    // Some file systems report no size at all.
+    if disk.blocks() > 0 && free < needed {
+        let (dir, needed) = (dir.display(), bytesize::ByteSize(needed));
+        return Err(io::Error::new(ErrorKind::StorageFull, format!("the disk of {dir} is full. Free {needed}")));
+    }
+    Ok(())
+}
+
+/// A full disk or a kill leaves one, and sled would read it as its newest.
+fn remove_unfinished_snapshots(dir: &Path) -> io::Result<()> {
+    fs::read_dir(dir)?.try_for_each(|entry| match entry?.path() {
+        path if path.extension().is_some_and(|end| end == "generating") => fs::remove_file(path),
+        _ => Ok(()),
+    })
 }
 
 /// sled's threads keep its file locked for a moment after the last handle is dropped.

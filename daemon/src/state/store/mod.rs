@@ -45,6 +45,12 @@ pub struct Store {
     disk: Option<Disk>,
 }
 
+pub struct Prepared {
+    batch: Batch,
+    undo: Batch,
+    seal: Seal,
+}
+
 impl Store {
     pub fn open(state_dir: &Path) -> anyhow::Result<Self> {
         let (dir, seal_path) = (state_dir.join("store"), state_dir.join("store.seal"));
@@ -100,14 +106,19 @@ impl Store {
         Ok(())
     }
 
-    /// Writes all of the batch, durably, or none of it.
-    pub fn commit(&mut self, batch: Batch) -> anyhow::Result<()> {
+    /// Fails where the commit would, as far as that can be known without writing.
+    pub fn prepare(&mut self, batch: Batch) -> anyhow::Result<Prepared> {
         let disk = self.disk()?;
         let mut seal = Seal { revision: self.seal.revision + 1, ..self.seal };
         let undo = serde_json::to_string(&batch.inverse(&disk, &mut seal.checksum)?)?;
         let undo = Batch([(UNDO.into(), Some(undo))].into());
-        disk.check_space(undo.size() + batch.size())?;
+        disk::check_space(&self.dir, undo.size() + batch.size())?;
+        Ok(Prepared { batch, undo, seal })
+    }
 
+    /// Writes all of the batch, durably, or none of it.
+    pub fn commit(&mut self, Prepared { batch, undo, seal }: Prepared) -> anyhow::Result<()> {
+        let disk = self.disk()?;
         // The undo is first in sled's log, so that it is there if any part of the batch is.
         let written = disk.write(&undo).and_then(|()| disk.write(&batch)).and_then(|()| disk.sync());
         if let Err(error) = written.and_then(|()| self.write_seal(seal)) {
@@ -118,6 +129,11 @@ impl Store {
         }
         self.seal = seal;
         Ok(())
+    }
+
+    #[cfg(test)]
+    pub fn write(&mut self, batch: Batch) -> anyhow::Result<()> {
+        self.prepare(batch).and_then(|prepared| self.commit(prepared))
     }
 
     fn write_seal(&self, seal: Seal) -> io::Result<()> {

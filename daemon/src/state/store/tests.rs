@@ -24,15 +24,15 @@ fn contents(store: &mut Store) -> String {
 fn a_batch_that_was_never_sealed_is_rolled_back() {
     let dir = tempfile::tempdir().unwrap();
     let mut store = Store::open(dir.path()).unwrap();
-    store.commit(batch(&[("a", Some(1)), ("b", Some(2))])).unwrap();
+    store.write(batch(&[("a", Some(1)), ("b", Some(2))])).unwrap();
 
     // The batch reaches sled and is flushed, and then the seal cannot be written.
     let writable = std::mem::replace(&mut store.seal_file, File::open(&store.seal_path).unwrap());
-    assert!(store.commit(batch(&[("a", Some(9)), ("b", None), ("c", Some(3))])).is_err());
+    assert!(store.write(batch(&[("a", Some(9)), ("b", None), ("c", Some(3))])).is_err());
     store.seal_file = writable;
 
     assert_eq!(contents(&mut store), "a=1 b=2");
-    store.commit(batch(&[("d", Some(4))])).unwrap();
+    store.write(batch(&[("d", Some(4))])).unwrap();
     store.disk = None;
     assert_eq!((contents(&mut store).as_str(), store.revision()), ("a=1 b=2 d=4", 2));
 }
@@ -41,8 +41,8 @@ fn a_batch_that_was_never_sealed_is_rolled_back() {
 fn a_lost_value_is_damage() {
     let dir = tempfile::tempdir().unwrap();
     let mut store = Store::open(dir.path()).unwrap();
-    store.commit(batch(&[("a", Some(1))])).unwrap();
-    store.commit(batch(&[("b", Some(2))])).unwrap();
+    store.write(batch(&[("a", Some(1))])).unwrap();
+    store.write(batch(&[("b", Some(2))])).unwrap();
     store.disk.take().unwrap().write(&batch(&[("a", None)])).unwrap();
     let found = contents(&mut store);
     assert!(found.contains("is damaged"), "{found}");
@@ -52,7 +52,7 @@ fn a_lost_value_is_damage() {
 fn a_store_opens_again_while_its_last_handle_is_still_closing() {
     let dir = tempfile::tempdir().unwrap();
     let mut store = Store::open(dir.path()).unwrap();
-    store.commit(batch(&[("a", Some(1))])).unwrap();
+    store.write(batch(&[("a", Some(1))])).unwrap();
     let closing = store.disk.take();
     std::thread::spawn(move || {
         std::thread::sleep(std::time::Duration::from_millis(100));
@@ -77,7 +77,7 @@ fn a_large_value_comes_back_whole_and_leaves_nothing_behind() {
         let mut batch = Batch::default();
         batch.put("a".into(), &value).unwrap();
         batch.put("a-neighbour".into(), &value).unwrap();
-        store.commit(batch).unwrap();
+        store.write(batch).unwrap();
 
         let mut found = Vec::new();
         store.scan("a", |_, stored| stored.parse::<String>().map(|text| found.push(text == value))).unwrap();

@@ -169,7 +169,7 @@ fn format_2_opens_until_a_row_has_an_unknown_field() {
     let audit = Audit::open(&dir.path().join("audit"), &Default::default()).unwrap();
     let open_with = |row: &Value| {
         let batch = serde_json::from_value(json!({ KEY: row.to_string() })).unwrap();
-        Store::open(dir.path()).unwrap().commit(batch).unwrap();
+        Store::open(dir.path()).unwrap().write(batch).unwrap();
         State::open(dir.path(), audit.clone()).map(|state| state.snapshot()).map_err(|error| format!("{error:#}"))
     };
     row["v"] = 2.into();
