@@ -96,7 +96,7 @@ async fn a_snapshot_that_sled_did_not_finish_is_no_damage() {
 #[tokio::test]
 async fn an_answer_that_memory_does_not_let_be_followed_leaves_a_gap() {
     let gate = Toolgate::with("limits.memory = '256 KiB'").await;
-    let stream = crate::proxy::call_chunk(0, "big", &json!({"a": "a".repeat(100_000)}).to_string());
+    let stream = crate::proxy::call_chunk(0, "big", &json!({"a": "a".repeat(400_000)}).to_string());
     let model = Origin::fixed("text/event-stream", stream.clone() + &crate::proxy::last_chunks()).await;
     gate.client().post(&model.url(crate::proxy::CHAT), crate::proxy::CHAT_REQUEST).await.expect(200, &stream);
     assert_eq!(gate.records("kind=gap&agent=anonymous", 1).await[0]["org"], "default");

@@ -69,9 +69,8 @@ async fn debug_lines_name_the_agent_the_host_the_rule_and_the_address() {
             // A send has no tool, so the policy denies this one too, and either rule may decide.
             expected.extend((surface != A2aSend).then(|| own("host")));
         }
-        let lines = debug_lines(&gate);
-        expected.retain(|word| !lines.contains(word));
-        assert!(expected.is_empty(), "no debug line has {expected:?}");
+        let what = format!("debug lines with {expected:?}");
+        until(&what, async || expected.iter().all(|word| debug_lines(&gate).contains(word))).await;
     })
     .await;
 }

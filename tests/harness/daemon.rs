@@ -262,7 +262,10 @@ impl Toolgate {
     pub fn client(&self) -> Client {
         let Status { proxy, pid, ca_file, .. } = self.status();
         // The daemon may have mounts of its own.
-        Client::new(proxy.parse().unwrap(), fs::read_to_string(format!("/proc/{pid}/root{ca_file}")).unwrap())
+        Client::new(
+            proxy.parse().unwrap(),
+            fs::read_to_string(format!("/proc/{pid}/root{ca_file}")).or(fs::read_to_string(ca_file)).unwrap(),
+        )
     }
 }
 

@@ -16,6 +16,7 @@ pub mod preset;
 pub mod registry;
 pub mod replay;
 pub mod rollout;
+pub mod secret;
 pub mod stats;
 pub mod status;
 pub mod tool;

@@ -13,7 +13,7 @@ use crate::{
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use std::{path::PathBuf, process::ExitCode};
-use toolgate_api::Mode;
+use toolgate_api::{LeakMode, Mode};
 
 /// Decide which tool calls AI agents may make
 #[derive(Parser)]
@@ -118,6 +118,22 @@ enum Command {
   toolgatectl peer add billing https://billing.example.com/a2a --credential-file - < token.txt"
     )]
     Peer(registry::Command<registry::Peers>),
+    /// Keys that the daemon holds, so that agents need not
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl secret add github --host api.github.com --host github.com --env GH_TOKEN --file token.txt
+  toolgatectl secret add aws --aws --host '*.amazonaws.com' --file ~/.aws/credentials
+  toolgatectl secret set github --file new-token.txt"
+    )]
+    Secret(admin::secret::Command),
+    /// Show or set what becomes of a key that an agent sends out
+    #[command(after_help = "Example:
+  toolgatectl leaks refuse")]
+    Leaks {
+        #[arg(ignore_case = true, value_parser = word(LeakMode::ALL, LeakMode::as_str))]
+        mode: Option<LeakMode>,
+    },
     /// Calls that wait for an admin
     #[command(
         subcommand,
@@ -241,6 +257,8 @@ impl Cli {
             Command::Host(command) => command.run(cx).await?,
             Command::Server(command) => command.run(cx).await?,
             Command::Peer(command) => command.run(cx).await?,
+            Command::Secret(command) => command.run(cx).await?,
+            Command::Leaks { mode } => admin::secret::leaks(cx, mode).await?,
             Command::Approval(command) => command.run(cx).await?,
             Command::Audit(command) => return command.run(cx).await,
             Command::Stats(period) => admin::stats::run(cx, period.into()).await?,

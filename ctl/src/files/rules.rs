@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::path::Path;
 use toolgate_api::{
-    DEFAULT_PRIORITY, Difference, Endpoint, Expectation, HostRule, Policy, RULES_FILE_VERSION, RulesFile, ToolMapping,
+    DEFAULT_PRIORITY, Difference, Endpoint, Expectation, HostRule, LeakMode, LeakSection, Policy, RULES_FILE_VERSION,
+    RulesFile, ToolMapping,
 };
 use toolgate_policy::Rulebook;
 
@@ -35,6 +36,7 @@ struct Written {
     servers: Option<Vec<Endpoint>>,
     peers: Option<Vec<Endpoint>>,
     tools: Option<Vec<ToolMapping>>,
+    leaks: Option<LeakMode>,
     expect: Option<Vec<Expectation>>,
 }
 
@@ -65,6 +67,7 @@ impl RulesDraft {
             servers: written.servers.unwrap_or_default(),
             peers: written.peers.unwrap_or_default(),
             tools: written.tools,
+            leaks: LeakSection(written.leaks),
             expect: written.expect.unwrap_or_default(),
         };
         Ok(Self { source, rules })

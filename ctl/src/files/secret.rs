@@ -10,11 +10,16 @@ use std::{
 };
 
 pub fn read_secret(path: &Path) -> Result<String> {
-    let text = if is_stdin(path) && io::stdin().is_terminal() { prompt()? } else { read_text(path)? };
-    let (name, secret) = (name_of(path), text.trim());
-    ensure!(!secret.is_empty(), "{name} is empty; it should hold the credential");
+    let (name, secret) = (name_of(path), read_aws_key(path)?);
     ensure!(!secret.contains(['\r', '\n']), "{name} has several lines; it should hold the credential alone");
-    Ok(secret.into())
+    Ok(secret)
+}
+
+/// It may have several lines.
+pub fn read_aws_key(path: &Path) -> Result<String> {
+    let text = if is_stdin(path) && io::stdin().is_terminal() { prompt()? } else { read_text(path)? };
+    ensure!(!text.trim().is_empty(), "{} is empty; it should hold the credential", name_of(path));
+    Ok(text.trim().into())
 }
 
 fn prompt() -> Result<String> {

@@ -37,7 +37,8 @@ impl Args {
         if token.is_none() {
             warn_if_nobody_is_served(&status);
         }
-        let variables = variables::for_agent(proxy, &status.bundle_file, token.as_ref());
+        let mut variables = variables::placeholders(cx, self.agent.as_deref()).await?;
+        variables.extend(variables::for_agent(proxy, &status.bundle_file, token.as_ref()));
         if cx.out.json {
             return cx.out.show(&variables, |_| String::new());
         }

@@ -6,7 +6,8 @@ use super::{
     env::warn_if_nobody_is_served,
     lease::Lease,
     process::{self, Supervisor},
-    variables, workplace,
+    variables::{self, Variables},
+    workplace,
 };
 use crate::{
     client::{Context, Route},
@@ -49,14 +50,15 @@ impl Args {
         let account = self.user.as_deref().map(Account::find).transpose()?.flatten();
         let status: Status = cx.client.get(&Route::api("status")).await?;
         self.warn(cx, &status, account.as_ref()).await?;
+        let placeholders = variables::placeholders(cx, self.agent.as_deref()).await?;
         let lease = match &self.agent {
             Some(agent) => Some(Lease::take(cx, agent, workplace::token_for(account.as_ref())).await?),
             None => None,
         };
         let token = lease.as_ref().map(|lease| &lease.token);
         let ended = match self.confine {
-            true => confine::run(&status, cx.client.socket(), token, account, &self.words).await,
-            false => self.unconfined(&status, token, account.as_ref()).await,
+            true => confine::run(&status, cx.client.socket(), token, placeholders, account, &self.words).await,
+            false => self.unconfined(&status, token, placeholders, account.as_ref()).await,
         };
         if let Some(lease) = lease {
             lease.end().await;
@@ -68,13 +70,14 @@ impl Args {
         &self,
         status: &Status,
         token: Option<&AgentToken>,
+        placeholders: Variables,
         account: Option<&Account>,
     ) -> Result<ExitCode> {
         let bundle = Path::new(&status.bundle_file);
         let copy = account.filter(|account| !can_reach(account, bundle)).map(|_| public_copy(bundle)).transpose()?;
         let bundle = copy.as_ref().map_or(bundle, NamedTempFile::path).to_string_lossy();
         let mut command = process::command_from(&self.words)?;
-        command.envs(variables::for_agent(variables::proxy_address(status)?, &bundle, token));
+        command.envs(placeholders).envs(variables::for_agent(variables::proxy_address(status)?, &bundle, token));
         if let Some(account) = account {
             account.set_variables(&mut command);
         }

@@ -1,12 +1,13 @@
 //! The environment that sends common runtimes through the proxy and makes them trust its CA.
 
+use crate::client;
 use anyhow::{Context, Result};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use std::{
     collections::BTreeMap,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
 };
-use toolgate_api::{AgentToken, Status};
+use toolgate_api::{ANONYMOUS_AGENT, AgentToken, EVERY_AGENT, Secret, Status};
 
 /// Each is set in both cases: curl ignores `HTTP_PROXY`, and other clients read only that.
 const PROXY: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
@@ -38,6 +39,13 @@ pub fn proxy_address(status: &Status) -> Result<SocketAddr> {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
     Ok(address)
+}
+
+/// The placeholders of the secrets that an agent may use. They take the place of any real key in the environment.
+pub async fn placeholders(cx: &client::Context, agent: Option<&str>) -> Result<Variables> {
+    let secrets: Vec<Secret> = cx.client.get(&cx.org_route("secrets")).await?;
+    let is_theirs = |secret: &Secret| [EVERY_AGENT, agent.unwrap_or(ANONYMOUS_AGENT)].contains(&secret.agent.as_str());
+    Ok(secrets.into_iter().filter(is_theirs).flat_map(|secret| secret.variables).collect())
 }
 
 pub fn for_agent(proxy: SocketAddr, bundle_file: &str, token: Option<&AgentToken>) -> Variables {

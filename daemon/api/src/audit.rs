@@ -116,6 +116,15 @@ pub struct Event {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http_status: Option<u16>,
 
+    /// The secrets whose values the daemon put in for their placeholders.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
+    /// Those whose placeholders were sent as they are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub placeholders: Vec<String>,
+    /// The format of a key that it held, or `secret.NAME`. The key is never recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leak: Option<String>,
     /// Who made a change, or answered an approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actor: Option<String>,

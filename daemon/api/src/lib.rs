@@ -15,6 +15,7 @@ pub mod paths;
 mod registry;
 mod rollout;
 mod rules;
+mod secret;
 mod status;
 
 pub use access::*;
@@ -28,6 +29,7 @@ pub use org::*;
 pub use registry::*;
 pub use rollout::*;
 pub use rules::*;
+pub use secret::*;
 pub use status::*;
 
 /// Declares an enum whose JSON, command line and log spellings are the same word.

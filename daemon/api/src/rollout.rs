@@ -1,12 +1,12 @@
 //! Rules as a file, and what surrounds it: differences, replay and history.
 
-use crate::{Action, Endpoint, HostRule, LOCAL, Policy, Question, ToolMapping};
+use crate::{Action, Endpoint, HostRule, LOCAL, LeakMode, LeakSection, Policy, Question, ToolMapping};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-/// The newest. Version 2 adds conditions, the `local:` names and `tools`.
+/// The newest. Version 2 adds conditions, the `local:` names, and the sections from `tools` on.
 pub const RULES_FILE_VERSION: u32 = 2;
 
 /// An org's policies, host rules, registries and tool mappings. It holds no secret.
@@ -25,6 +25,9 @@ pub struct RulesFile {
     /// Left out, the org's stay as they are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<ToolMapping>>,
+    /// Left out, the org's stays as it is.
+    #[serde(default, skip_serializing_if = "LeakSection::is_left_out")]
+    pub leaks: LeakSection,
     /// Verdicts that these rules must give, or the file is refused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub expect: Vec<Expectation>,
@@ -32,8 +35,8 @@ pub struct RulesFile {
 
 impl Default for RulesFile {
     fn default() -> Self {
-        let (servers, peers) = (vec![], vec![]);
-        Self { version: 1, policies: vec![], hosts: vec![], servers, peers, tools: None, expect: vec![] }
+        let (policies, hosts, servers, peers, tools, leaks, expect) = Default::default();
+        Self { version: 1, policies, hosts, servers, peers, tools, leaks, expect }
     }
 }
 
@@ -42,7 +45,9 @@ impl RulesFile {
     pub fn in_lowest_version(mut self) -> Self {
         let is_new = self.policies.iter().any(|policy| !policy.when.is_empty() || policy.tool.starts_with(LOCAL))
             || self.hosts.iter().any(|rule| !rule.when.is_empty())
-            || self.tools.as_ref().is_some_and(|tools| !tools.is_empty());
+            || self.tools.as_ref().is_some_and(|tools| !tools.is_empty())
+            || self.leaks.0.is_some_and(|mode| mode != LeakMode::Off);
+        self.leaks.0.take_if(|_| !is_new);
         self.tools.take_if(|_| !is_new);
         Self { version: if is_new { 2 } else { 1 }, ..self }
     }

@@ -20,6 +20,9 @@ pub struct Status {
     pub config_file: Option<String>,
     /// The key of the operator's own CA, so that `run --confine` can hide it.
     pub ca_key_file: Option<String>,
+    /// The folders of credentials, for the same reason.
+    #[serde(default)]
+    pub secrets_dirs: Vec<String>,
     pub socket: String,
     pub pid: u32,
     pub uid: u32,

@@ -106,6 +106,19 @@ impl HostPattern {
         self.port.is_none_or(|port| port == target.port) && self.matches_host(&target.host)
     }
 
+    /// Whether it leaves the owner open, as `*` and `*.com` do.
+    pub fn is_open(&self) -> bool {
+        match &self.hosts {
+            Hosts::One(_) => false,
+            Hosts::Under(parent) => !parent.contains('.') && parent != "localhost",
+            Hosts::All => true,
+        }
+    }
+
+    pub fn only_host(&self) -> Option<&Host> {
+        if let Hosts::One(host) = &self.hosts { Some(host) } else { None }
+    }
+
     /// Whether some host matches both.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         let covers = |outer: &Self, inner: &Self| match &inner.hosts {

@@ -5,6 +5,7 @@ mod advice;
 mod conditions;
 mod guard;
 mod host;
+pub mod keys;
 mod limit;
 mod presets;
 mod rollout;

@@ -36,20 +36,23 @@ impl<'a> Outbound<'a> {
     /// A body is JSON.
     pub async fn send(
         &mut self,
-        hop: &Permit,
+        hop: &mut Permit,
         headers: HeaderMap,
         json: Option<Bytes>,
     ) -> Result<Response<Received>, Failure> {
-        let response = self.cx.api.egress.routes().dial_out.send(hop, request(hop, headers, json)).await?;
+        let request = request(hop, headers, json);
+        let response = self.cx.api.egress.routes().dial_out.send(hop, request).await;
+        self.permit.note_secrets(Some(hop));
+        let response = response?;
         self.permit.note_http_status(response.status());
         Ok(response)
     }
 
     /// For a last word that outlives the call. Its answer is not read.
-    pub fn send_and_leave(&self, hop: Permit, headers: HeaderMap, json: Bytes) {
+    pub fn send_and_leave(&self, mut hop: Permit, headers: HeaderMap, json: Bytes) {
         let (routes, request) = (self.cx.api.egress.routes(), request(&hop, headers, Some(json)));
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move { drop(timeout(LAST_WORD, routes.dial_out.send(&hop, request)).await) });
+            runtime.spawn(async move { drop(timeout(LAST_WORD, routes.dial_out.send(&mut hop, request)).await) });
         }
     }
 

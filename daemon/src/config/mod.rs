@@ -49,6 +49,7 @@ section!(Config {
     limits: Limits = Limits::default(),
     timeouts: Timeouts = Timeouts::default(),
     audit: audit::Config = audit::Config::default(),
+    secrets: Secrets = Secrets::default(),
     ca: Ca = Ca::default(),
     log: Log = Log::default(),
 });
@@ -63,6 +64,15 @@ pub enum Anonymous {
     Deny,
     /// Served until the first agent is added. After that, dropping a token would shed an agent's rules.
     Auto,
+}
+
+section!(Secrets { dir: Option<PathBuf> = None });
+
+impl Secrets {
+    /// Where `--credential` looks: among systemd's credentials, and then in `dir`.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from).into_iter().chain(self.dir.clone()).collect()
+    }
 }
 
 section!(Log { level: LogLevel = LogLevel::Info });

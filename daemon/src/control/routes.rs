@@ -6,7 +6,7 @@ use super::{
     reply::{Result, off_runtime, ok},
     rollout,
     rules::{self, Resource},
-    status,
+    secrets, status,
     table::{self, Route, delete, get, patch, post, put},
     tokens, trail,
 };
@@ -27,6 +27,7 @@ pub fn all() -> Vec<Route> {
         registry::<Servers>("ORG/servers", "MCP server"),
         registry::<Peers>("ORG/peers", "A2A peer"),
         rollout(),
+        secrets(),
     ];
     groups.into_iter().flatten().collect()
 }
@@ -117,6 +118,20 @@ fn registry<K: RuleKind<Rule = Registered>>(all: &str, noun: &str) -> Vec<Route>
     let mut routes = kind::<K, _>(all, &format!("{noun}s"), &format!("an {noun}"));
     routes.push(change.takes::<EndpointPatch>().gives::<Row<EndpointView>>());
     routes
+}
+
+fn secrets() -> Vec<Route> {
+    vec![
+        get("ORG/secrets", secrets::list, "List secrets, without their values").lists::<Secret>(),
+        post("ORG/secrets", secrets::add, "Add a secret").takes::<NewSecret>().creates::<Secret>(),
+        get("ORG/secrets/{name}", secrets::show, "Show a secret, without its value").gives::<Secret>(),
+        patch("ORG/secrets/{name}", secrets::update, "Change a secret").takes::<SecretPatch>().gives::<Secret>(),
+        delete("ORG/secrets/{name}", secrets::remove, "Remove a secret").empty(GONE),
+        get("ORG/leaks", secrets::leaks, "Show what becomes of keys that agents send").gives::<LeakSetting>(),
+        put("ORG/leaks", secrets::set_leaks, "Ignore, record or refuse them")
+            .takes::<LeakSetting>()
+            .gives::<LeakSetting>(),
+    ]
 }
 
 fn rollout() -> Vec<Route> {

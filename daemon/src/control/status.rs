@@ -31,6 +31,13 @@ pub async fn status(caller: AnyAdmin) -> Result {
         state_dir: daemon.config.get().state_dir.display().to_string(),
         config_file: daemon.config_file.as_ref().map(|path| path.display().to_string()),
         ca_key_file: ca_key_file.map(|path| path.display().to_string()),
+        secrets_dirs: snapshot
+            .keyring
+            .folders()
+            .iter()
+            .flat_map(std::path::absolute)
+            .map(|it| it.display().to_string())
+            .collect(),
         socket: addresses.socket.display().to_string(),
         pid: std::process::id(),
         uid: nix::unistd::geteuid().as_raw(),

@@ -1,6 +1,7 @@
 //! The one way out. A name is resolved once, its addresses are checked, and only a checked address is dialled.
 
 mod connector;
+mod credentials;
 mod dial;
 mod multiplex;
 mod resend;
@@ -8,6 +9,7 @@ mod resolve;
 mod route;
 mod trust;
 
+pub use credentials::Scrubbers;
 pub use dial::Stream;
 pub use resolve::is_loopback;
 pub use route::{Route, target_of};

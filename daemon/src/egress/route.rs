@@ -3,7 +3,7 @@
 use super::connector::{Connector, DIALLED, Offer};
 use super::dial::{Dialer, Stream};
 use super::multiplex::{Pool, Unanswered, Way};
-use super::{POOL_IDLE, resend::Resendable, resolve::SHARE, trust::Verifier};
+use super::{POOL_IDLE, credentials, resend::Resendable, resolve::SHARE, trust::Verifier};
 use crate::error::{self, Failure};
 use crate::gate::{Destination, HttpTarget, Permit};
 use crate::http::body::{Body, Received};
@@ -46,10 +46,11 @@ impl Route {
     }
 
     /// The method and the URL are the permit's, whatever the request says. One marked HTTP/2 may use h2.
-    pub async fn send(&self, permit: &Permit, mut request: Request<Body>) -> Result<Response<Received>, Failure> {
+    pub async fn send(&self, permit: &mut Permit, mut request: Request<Body>) -> Result<Response<Received>, Failure> {
         let Destination::Http(target) = permit.destination() else { return Err(not_permitted()) };
         (*request.method_mut(), *request.uri_mut()) = (target.method.clone(), uri_of(target)?);
-        on_behalf_of(permit, self.exchange(request)).await
+        let scrubbers = credentials::add(permit, &mut request).await?;
+        scrubbers.answer(on_behalf_of(permit, self.exchange(request)).await?)
     }
 
     /// A bare connection, for a `--tunnel` host.

@@ -4,13 +4,14 @@ use super::decide::{Demand, with_part};
 use super::{AgentState, Gate};
 use crate::error::{Failure, Fault, Ground, Refusal};
 use crate::identity::{AgentKey, Caller};
-use crate::{config, limits, state::token, telemetry::metrics::Metrics};
+use crate::{config, limits, state::Keyring, state::token, telemetry::metrics::Metrics};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, oneshot};
 use toolgate_api::{Approval, Approve, Callee, Event, Reject, StandingApproval, Surface};
+use toolgate_policy::keys;
 use toolgate_wire::{json::Checked, mcp::RequestId};
 
 const MAX_UNANNOUNCED: usize = 64;
@@ -198,7 +199,8 @@ impl Gate {
         let (settings, first) = (&config.approvals, asks.first());
         let rule = first.map_or("", |ask| &ask.rule);
         let part = asks.iter().filter_map(|ask| ask.quote.clone()).reduce(|all, next| all + "; " + &next);
-        let approval = Arc::new(Approval { part, ..describe(caller, rule, event, arguments, settings.timeout) });
+        let approval = Approval { part, ..describe(caller, rule, event, arguments, settings.timeout) };
+        let approval = Arc::new(without_secrets(approval, arguments, &self.rules().keyring));
         let (answer, answered) = oneshot::channel();
         let pending = Pending { approval: approval.clone(), agent: caller.key(), state, callee, request, answer };
         self.approvals.enqueue(settings, pending)?;
@@ -279,5 +281,19 @@ fn describe(caller: &Caller, rule: &str, event: &Event, arguments: &Checked, tim
         arguments: limits::scan(arguments.rough_size(), || arguments.value().clone()),
         created_at,
         expires_at: created_at.checked_add(timeout).unwrap_or(Timestamp::MAX),
+    }
+}
+
+/// No answer of the admin API holds a secret's value, even if an agent has come by it.
+fn without_secrets(approval: Approval, arguments: &Checked, keyring: &Keyring) -> Approval {
+    let text = arguments.compact().as_bytes();
+    let found = limits::scan(text.len(), || keyring.scanner.find_secrets(text));
+    if found.is_empty() {
+        return approval;
+    }
+    Approval {
+        arguments: serde_json::from_slice(&keys::mask(text, &found)).unwrap_or_default(),
+        part: None,
+        ..approval
     }
 }

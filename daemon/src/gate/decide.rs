@@ -1,13 +1,13 @@
 //! The verdict on a whole request under one snapshot. Pure: it has no clock, lock or I/O.
 
-use super::naming;
 use super::request::{Call, Destination, Tool};
+use super::{leaks, naming};
 use crate::error::{Failure, Ground, Refusal};
 use crate::state::{OrgSnapshot, Snapshot};
 use serde_json::Value;
 use std::fmt;
 use toolgate_api::{
-    ANONYMOUS_AGENT, Action, Agent, Callee, GuardMatch, Hints, HostAction, Mode, RecordedPart, Surface,
+    ANONYMOUS_AGENT, Action, Agent, Callee, GuardMatch, Hints, HostAction, LeakMode, Mode, RecordedPart, Surface,
 };
 use toolgate_policy::{Actor, Details, Doubt, Limit, RequestLine, ToolCall, Workplace};
 use toolgate_wire::{json::Checked, model::Api};
@@ -72,6 +72,10 @@ pub struct CallDecision {
     /// Each rule that asks about one of its parts, or counts it.
     pub demands: Vec<Demand>,
     pub parts: Vec<RecordedPart>,
+    /// What the leak check found in its arguments.
+    pub leak: Option<String>,
+    /// They hold a key, so no record may quote them.
+    pub holds_key: bool,
     /// Where it leaves the agent's shell, if it runs.
     pub last_cd: Option<String>,
     /// The tool rule's refusal that monitor mode passed over.
@@ -120,7 +124,20 @@ pub fn decide_in(rules: &Snapshot, org: &OrgSnapshot, facts: &Facts<'_>, to: &De
         decision.protocol = protocol(org, facts, to);
     }
     let one = |(at, call): (usize, &Call)| {
-        let mut decided = decide_tool(org, facts, to, call);
+        let arguments = || call.arguments.compact();
+        let leak =
+            (org.leaks != LeakMode::Off).then(|| leaks::in_call(rules, (&facts.agent.org, org), arguments())).flatten();
+        let holds_key = leak.is_some()
+            || (!rules.keyring.is_empty() && !rules.keyring.scanner.find_secrets(arguments().as_bytes()).is_empty());
+        let facts = &Facts { records_arguments: facts.records_arguments && !holds_key, ..*facts };
+        let mut decided = CallDecision { holds_key, ..decide_tool(org, facts, to, call) };
+        if let Some((name, refusal)) = leak {
+            decided.leak = Some(name);
+            // No admin is asked about it, and no approval shows the key.
+            if let (Some(refusal), Next::Run | Next::Ask) = (refusal, &decided.next) {
+                decided.next = Next::Refuse(refusal.into());
+            }
+        }
         if matches!(decided.next, Next::Ask) && decided.asks().all(|ask| (facts.approved)(at, &ask.rule)) {
             decided.next = Next::Run;
         }
@@ -282,6 +299,8 @@ fn unjudged(org: Option<&OrgSnapshot>, facts: &Facts<'_>, to: &Destination, tool
         by_unknown: false,
         demands: vec![],
         parts: vec![],
+        leak: None,
+        holds_key: false,
         last_cd: None,
         waived: None,
         next,

@@ -99,8 +99,11 @@ impl Permit {
         pinned: Option<Arc<Snapshot>>,
         calls: Vec<Call>,
     ) -> Result<Self, Refused> {
-        // The calls' records stand for the request's, unless monitor mode passed over a host rule for it.
-        self.record.take_if(|record| !record.event.monitored).into_iter().for_each(Record::discard);
+        // The calls' records stand for the request's, unless that has something of its own to say.
+        self.record
+            .take_if(|record| !record.event.monitored && record.leak.iter().all(|found| found.get().is_none()))
+            .into_iter()
+            .for_each(Record::discard);
         self.note_answered();
         let start = |_| {
             let record = Record::of_call(&self.gate, &self.caller, &self.to);

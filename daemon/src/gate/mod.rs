@@ -9,6 +9,7 @@ mod carrying_on;
 mod decide;
 mod explain;
 mod judge;
+mod leaks;
 mod legacy;
 mod marks;
 mod naming;
@@ -18,6 +19,7 @@ mod quota;
 mod record;
 mod replies;
 mod request;
+mod secrets;
 mod shells;
 mod standing;
 #[cfg(test)]
@@ -28,6 +30,7 @@ pub use agents::AgentState;
 pub use approvals::{Announcement, AnswerError, Approvals};
 pub use decide::Protocol;
 pub use judge::Refused;
+pub use leaks::LeakCheck;
 pub use legacy::LegacyStream;
 pub use permit::Permit;
 pub use replies::Replies;
@@ -41,7 +44,7 @@ use crate::{audit, audit::Audit, config::LiveConfig, telemetry::metrics::Metrics
 use decide::Facts;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, watch};
-use toolgate_api::{Agent, Event, Mode, Surface};
+use toolgate_api::{Agent, Event, LeakMode, Mode, Surface};
 use toolgate_wire::mcp::{self, RequestId};
 
 /// A cancellation is a few words, so no larger message is searched for one.
@@ -152,7 +155,9 @@ impl Gate {
 
     /// False only if every call of this caller on this surface would be let through as it is.
     pub fn could_refuse(snapshot: &Snapshot, caller: &Caller, surface: Surface) -> bool {
-        let by_policy = |org: &OrgSnapshot| org.mode == Mode::Enforce && org.rulebook.could_refuse(&caller.agent.id);
+        let by_policy = |org: &OrgSnapshot| {
+            org.leaks == LeakMode::Refuse || (org.mode == Mode::Enforce && org.rulebook.could_refuse(&caller.agent.id))
+        };
         snapshot.guard.covers(surface) || snapshot.org(&caller.agent.org).is_none_or(by_policy)
     }
 

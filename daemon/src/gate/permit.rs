@@ -3,7 +3,7 @@
 use super::decide::{self, Decision, Facts, Protocol};
 use super::open_calls::{OpenCall, OpenCalls};
 use super::request::{Call, Destination};
-use super::{Gate, LegacyStream, record::Record};
+use super::{Gate, LegacyStream, record::Record, secrets::SecretUse};
 use crate::error::{Failure, Fault, Ground, Refusal};
 use crate::{audit::Priority, identity::Caller, limits, state::Snapshot};
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -31,6 +31,7 @@ pub struct Permit {
     pub(super) answered_elsewhere: bool,
     /// Each call's arguments as they were judged, and whether an approval edited them.
     pub(super) arguments: Vec<(Checked, bool)>,
+    pub(super) secrets: Option<Box<SecretUse>>,
 }
 
 impl Permit {
@@ -47,6 +48,7 @@ impl Permit {
             open: None,
             answered_elsewhere: false,
             arguments: Vec::new(),
+            secrets: None,
         }
     }
 
@@ -278,7 +280,7 @@ impl Permit {
         self.open.iter().for_each(|open| _ = open.end(|call| call.permit == self.number, &end));
     }
 
-    fn note(&mut self, note: impl Fn(&mut Record)) {
+    pub(super) fn note(&mut self, note: impl Fn(&mut Record)) {
         self.record.iter_mut().for_each(&note);
         self.open.iter().for_each(|open| open.note(self.number, &note));
     }

@@ -8,6 +8,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use std::time::{Duration, Instant};
 use std::{mem, sync::Arc};
 use toolgate_api::{Action, Agent, CallStatus, Callee, Event, Hints, RecordKind};
+use toolgate_policy::keys::redact_path;
 use toolgate_wire::json::Checked;
 
 /// Larger arguments are recorded by size and digest even with `[audit] arguments = true`.
@@ -23,6 +24,8 @@ pub struct Record {
     /// `Ran` once the gate has let it go.
     pub priority: Priority,
     is_marked: bool,
+    /// The leak check goes on while a body streams.
+    pub leak: Option<super::leaks::Found>,
 }
 
 impl Record {
@@ -41,14 +44,18 @@ impl Record {
 
     fn open(gate: &Arc<Gate>, caller: Option<&Caller>, to: &Destination) -> Self {
         let host = to.url().map(|url| &url.host).or(to.host());
+        let name = host.map(|target| target.host.to_string());
         let event = Box::new(Event {
             org: caller.map(|caller| caller.agent.org.clone()),
             agent: caller.map(|caller| caller.agent.id.clone()),
             task: caller.and_then(|caller| caller.task.as_deref()).map(Into::into),
-            host: host.map(|target| target.host.to_string()),
             port: host.map(|target| target.port),
             // With it, a replay can tell which of a draft's registry entries a call went to.
-            path: to.url().map(|url| url.path.path().into()),
+            path: to
+                .url()
+                .zip(name.as_ref())
+                .map(|(url, host)| redact_path(host, url.path.path(), &gate.rules().keyring.scanner).into()),
+            host: name,
             ..Event::default()
         });
         Self::of_event(gate, event)
@@ -56,7 +63,7 @@ impl Record {
 
     fn of_event(gate: &Arc<Gate>, event: Box<Event>) -> Self {
         let (gate, started) = (Some(gate.clone()), Instant::now());
-        Self { gate, event, started, condition: None, priority: Priority::Refused, is_marked: false }
+        Self { gate, event, started, condition: None, priority: Priority::Refused, is_marked: false, leak: None }
     }
 
     /// For a call that an earlier run of the daemon marked.
@@ -92,7 +99,12 @@ impl Record {
     pub fn note_call(&mut self, revision: u64, call: CallDecision, agent: &Agent) {
         let by_condition = call.rule.as_ref().filter(|_| call.by_condition && call.action != Action::Allow);
         self.condition = by_condition.map(|rule| (rule.clone(), call.by_unknown).into());
-        let (event, CallDecision { callee, names, hints, action, rule, parts, .. }) = (&mut *self.event, call);
+        let (event, CallDecision { callee, names, hints, action, rule, mut parts, leak, holds_key, .. }) =
+            (&mut *self.event, call);
+        event.leak = leak;
+        if holds_key {
+            (event.arguments, parts) = (None, Vec::new());
+        }
         if !parts.is_empty() || event.arguments.is_some() {
             (event.workspace, event.home) = (agent.workspace.clone(), agent.home.clone());
         }
@@ -154,6 +166,8 @@ impl Drop for Record {
             event.status = Some(CallStatus::Failed);
             event.reason = Some("cancelled: the connection ended first".into());
         }
+        event.leak = event.leak.or_else(|| self.leak.as_ref()?.get().cloned());
+        event.rule = event.rule.or_else(|| event.leak.as_ref().map(|name| format!("leak:{name}")));
         let duration = self.started.elapsed();
         event.duration_ms = Some(milliseconds(duration));
         gate.metrics.observe(&event, duration);

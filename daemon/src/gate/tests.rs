@@ -21,7 +21,9 @@ fn agent(id: &str, second: i64) -> Agent {
 /// The agent `bot`, the server `prod`, and a guard against the word `secret`.
 async fn rules_with(mut file: Value, edit: impl FnOnce(&mut OrgRecords) + Send + 'static) -> Arc<Snapshot> {
     let dir = tempfile::tempdir().unwrap();
-    let state = State::open(dir.path(), Audit::open(&dir.path().join("audit"), &Default::default()).unwrap()).unwrap();
+    let state =
+        State::open(dir.path(), Audit::open(&dir.path().join("audit"), &Default::default()).unwrap(), Vec::new())
+            .unwrap();
     file["version"] = 1.into();
     file.as_object_mut().unwrap().entry("servers").or_insert(json!([{"name": "prod", "url": PROD, "trusted": true}]));
     let file: RulesFile = serde_json::from_value(file).unwrap();

@@ -4,7 +4,7 @@ use crate::error::Failure;
 use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
 use http_body::{Frame, SizeHint};
-use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use http_body_util::{BodyExt, Either, Full, combinators::UnsyncBoxBody};
 use hyper::body::Incoming;
 use std::task::{Context, Poll};
 use std::{pin::Pin, sync::Arc};
@@ -16,27 +16,33 @@ pub type Room = Arc<dyn Send + Sync>;
 
 /// A body as it comes off the network.
 pub struct Received {
-    body: Incoming,
+    body: Either<Incoming, Body>,
     _room: Option<Room>,
 }
 
+pub type ReceiveError = Box<dyn std::error::Error + Send + Sync>;
+
 impl Received {
     pub fn holding(body: Incoming, room: Room) -> Self {
-        Self { body, _room: Some(room) }
+        Self { body: Either::Left(body), _room: Some(room) }
+    }
+
+    pub fn filtered(body: Body) -> Self {
+        Self { body: Either::Right(body), _room: None }
     }
 }
 
 impl From<Incoming> for Received {
     fn from(body: Incoming) -> Self {
-        Self { body, _room: None }
+        Self { body: Either::Left(body), _room: None }
     }
 }
 
 impl http_body::Body for Received {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = ReceiveError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, ReceiveError>>> {
         Pin::new(&mut self.body).poll_frame(cx)
     }
 

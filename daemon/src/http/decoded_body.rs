@@ -41,7 +41,7 @@ impl DecodedBody {
             }
             let Some(body) = &mut self.body else { return Ok(None) };
             let frame =
-                body.frame().await.transpose().map_err(|error| broken(self.blame, error::root_cause(&error)))?;
+                body.frame().await.transpose().map_err(|error| broken(self.blame, error::root_cause(&*error)))?;
             match (frame.map(|frame| frame.into_data().unwrap_or_default()), &mut self.decoder) {
                 (Some(data), None) => return Ok(Some(data)),
                 (Some(data), Some(decoder)) => {

@@ -1,6 +1,6 @@
 //! Bodies that come off the network: each may be silent only for so long, and may last for ever.
 
-use super::body::Received;
+use super::body::{ReceiveError, Received};
 use crate::error::Fault;
 use crate::error::{self, Failure};
 use crate::limits::{IdleTimer, Reservation};
@@ -26,14 +26,14 @@ impl IdleTimer {
     /// `Err(None)` when the body was silent for too long.
     fn poll_body(
         &mut self,
-        body: &mut (impl Body<Data = Bytes, Error = hyper::Error> + Unpin),
+        body: &mut (impl Body<Data = Bytes, Error: Into<ReceiveError>> + Unpin),
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Option<String>>>> {
         let Poll::Ready(frame) = Pin::new(body).poll_frame(cx) else {
             return self.poll_too_long(cx).map(|()| Some(Err(None)));
         };
         self.broken();
-        Poll::Ready(frame.map(|frame| frame.map_err(|error| Some(error::root_cause(&error)))))
+        Poll::Ready(frame.map(|frame| frame.map_err(|error| Some(error::root_cause(&*error.into())))))
     }
 
     fn too_long(&self, fault: Fault, who: &str, key: &'static str) -> Failure {

@@ -105,7 +105,15 @@ pub fn for_upstream(head: &mut Parts) {
 
 /// For a body that the daemon has rewritten or decoded.
 pub fn forget_representation(headers: &mut HeaderMap) {
-    for name in ["content-length", "content-encoding", "content-md5", "content-digest", "repr-digest", "digest"] {
+    for name in [
+        "content-length",
+        "content-encoding",
+        "content-md5",
+        "content-digest",
+        "repr-digest",
+        "digest",
+        "x-amz-content-sha256",
+    ] {
         headers.remove(name);
     }
 }

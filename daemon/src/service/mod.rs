@@ -3,6 +3,7 @@
 mod accept;
 mod listeners;
 mod notify;
+mod process;
 
 use crate::config::{self, Config, LiveConfig};
 use crate::control::{self, Addresses, Control};
@@ -13,7 +14,6 @@ use crate::{agent_api::AgentApi, audit::Audit, ca::Authority, export, limits::Re
 use anyhow::{Context, Result};
 use clap::Parser;
 use listeners::Listeners;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use notify::notify;
 use sd_notify::NotifyState;
 use std::io::Write;
@@ -62,9 +62,7 @@ fn check_config(file: Option<&Path>) -> Result<()> {
 
 fn run(file: Option<PathBuf>) -> Result<()> {
     let mut listeners = Listeners::from_systemd().context("socket activation")?;
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
-    }
+    process::prepare()?;
     let (daemon, proxy, announcements) =
         start(file, &mut listeners).inspect_err(|_| listeners.hang_up_on_the_waiting())?;
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
@@ -86,12 +84,12 @@ fn start(
     let created = fs::DirBuilder::new().recursive(true).mode(0o755).create(&dir);
     created.with_context(|| format!("cannot create {}; set state_dir in the config", dir.display()))?;
     let audit = Audit::open(&dir.join("audit"), &config.audit)?;
-    let state = Arc::new(State::open(&dir, audit.clone())?);
+    let state = Arc::new(State::open(&dir, audit.clone(), config.secrets.folders())?);
     let ca = Arc::new(Authority::open(&dir, &config.ca, &egress::system_roots())?);
     let addresses = listeners.bind_the_rest(&config)?;
 
     let metrics = Arc::new(Metrics::new(audit.clone()));
-    let descriptors = getrlimit(Resource::RLIMIT_NOFILE)?.0.try_into().unwrap_or(usize::MAX);
+    let descriptors = process::descriptor_limit()?;
     let resources = Resources::new(config::bytes(config.limits.memory), descriptors, metrics.clone());
     let (routes, config) = (routes(&config, &ca, &addresses)?, LiveConfig::new(config));
     let egress = Arc::new(Egress::new(routes, config.clone()));
@@ -175,6 +173,7 @@ async fn reload(daemon: Arc<Control>, proxy: Arc<Proxy>) {
         }
         proxy.egress.replace(routes(&config, &daemon.ca, &daemon.addresses)?);
         daemon.resources.memory.set_limit(config::bytes(config.limits.memory));
+        daemon.state.reload_credentials(config.secrets.folders())?;
         daemon.audit.reconfigure(&config.audit);
         logging::set_level(config.log.level);
         daemon.config.replace(config);

@@ -10,7 +10,8 @@ use super::{
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
-use toolgate_api::{Admin, Agent, Credential, Difference, Permission};
+use toolgate_api::{Admin, Agent, Difference, Permission};
+use toolgate_policy::keys::{Scanner, redact_path};
 
 #[derive(Default)]
 pub(super) struct Delta {
@@ -83,7 +84,7 @@ impl Delta {
         for (name, before, after) in old.touched(new).into_iter().filter(|(_, before, after)| before != after) {
             self.write(format!("{prefix}/{name}"), after)?;
             self.show(kind.key, name, before.map(T::shown), after.map(T::shown));
-            let [was, is] = [before, after].map(|entry| entry.and_then(T::credential));
+            let [was, is] = [before, after].map(|entry| entry.and_then(T::hidden));
             if was != is {
                 let (was, is) = (was.and(Some("set")), is.and(Some(if was.is_some() { "replaced" } else { "set" })));
                 self.show("credential", &format!("{}:{name}", kind.key), was.map(Value::from), is.map(Value::from));
@@ -114,8 +115,8 @@ pub(super) trait Entry: Serialize + PartialEq {
     /// What the audit trail and the history hold of it.
     fn shown(&self) -> Value;
 
-    /// Only that it was set, replaced or removed is shown.
-    fn credential(&self) -> Option<&Credential> {
+    /// Its credential, and the header that takes it. Only that it was set, replaced or removed is shown.
+    fn hidden(&self) -> Option<[&str; 2]> {
         None
     }
 
@@ -153,13 +154,13 @@ impl Entry for AdminTokenRecord {
     }
 }
 
-/// For the audit trail, which holds no query string: people put keys there.
-pub(super) fn without_queries(mut changes: Vec<Difference>) -> Vec<Difference> {
+/// For the audit trail. People put keys in a URL's query, and in its path.
+pub(super) fn without_keys(mut changes: Vec<Difference>, scanner: &Scanner) -> Vec<Difference> {
     for shown in changes.iter_mut().flat_map(|change| [&mut change.before, &mut change.after]).flatten() {
-        if let Some(Value::String(url)) = shown.get_mut("url")
-            && let Some((base, _)) = url.split_once('?')
-        {
-            *url = format!("{base}?...");
+        if let Some(Value::String(text)) = shown.get_mut("url") {
+            let (base, query) = text.split_once('?').map_or((text.as_str(), ""), |(base, _)| (base, "?..."));
+            let (origin, path) = base.split_at(base.match_indices('/').nth(2).map_or(base.len(), |(at, _)| at));
+            *text = format!("{origin}{}{query}", redact_path(origin, path, scanner));
         }
     }
     changes

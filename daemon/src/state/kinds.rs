@@ -5,12 +5,13 @@ use super::{
     delta::Delta,
     records::{OrgSettings, Registered, TokenRecord},
     rule::Rule,
+    secret::SecretRecord,
     store::{Stored, parse_exactly, written_by_newer},
     table::{Kind, Table},
 };
 use jiff::Timestamp;
 use serde_json::Value;
-use toolgate_api::{Agent, Difference, HostRule, Mode, Policy, Row, RulesFile, ToolMapping};
+use toolgate_api::{Agent, Difference, HostRule, LeakSetting, Mode, Policy, Row, RulesFile, ToolMapping};
 use toolgate_policy::{MAX_HOST_RULES, MAX_POLICIES, MAX_REGISTRY_ENTRIES, MAX_TOOL_MAPPINGS};
 
 /// Names one kind of rule, for code that serves them all.
@@ -121,6 +122,7 @@ kinds! {
     records {
         agents: Agent = Kind { key: "agent", noun: "agent", limit: 10_000 };
         tokens: TokenRecord = Kind { key: "token", noun: "agent token", limit: 50_000 };
+        secrets: SecretRecord = Kind { key: "secret", noun: "secret", limit: 1_000 };
     }
     // Also exported, applied, kept in the history and rolled back. The type implements `Rule`, and `RulesFile` has a
     // section of the field's name. Make a new section an `Option`: a file that leaves it out then keeps what is there.
@@ -130,5 +132,6 @@ kinds! {
         servers: Registered = Servers { key: "server", noun: "server", limit: MAX_REGISTRY_ENTRIES };
         peers: Registered = Peers { key: "peer", noun: "peer", limit: MAX_REGISTRY_ENTRIES };
         tools: ToolMapping = Tools { key: "tool", noun: "tool", limit: MAX_TOOL_MAPPINGS };
+        leaks: LeakSetting = Leaks { key: "leaks", noun: "leak setting", limit: 1 };
     }
 }

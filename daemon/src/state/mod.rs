@@ -4,11 +4,13 @@ mod delta;
 mod error;
 mod history;
 mod identities;
+mod keyring;
 mod kinds;
 mod leases;
 mod published;
 mod records;
 mod rule;
+mod secret;
 mod snapshot;
 mod store;
 mod table;
@@ -18,9 +20,11 @@ pub mod token;
 mod writer;
 
 pub use error::Error;
-pub use kinds::{Hosts, OrgRecords, Peers, Policies, RuleKind, Servers, Tools};
+pub use keyring::{HeldSecret, Keyring};
+pub use kinds::{Hosts, Leaks, OrgRecords, Peers, Policies, RuleKind, Servers, Tools};
 pub use records::{AdminTokenRecord, Records, Registered, TokenRecord};
 pub use rule::Rule;
+pub use secret::{SecretRecord, SecretValue, Source};
 pub use snapshot::{OrgSnapshot, Snapshot};
 
 use crate::{audit::Audit, state::store::Store};
@@ -30,7 +34,7 @@ use history::History;
 use jiff::Timestamp;
 use leases::Leases;
 use published::{Published, Stop};
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, path::PathBuf, sync::Arc, time::Duration};
 use tokio::sync::{Mutex, watch};
 use toolgate_api::{Admin, Applied, DEFAULT_ORG, Difference, Permission, Revision};
 use writer::{Writer, change_event};
@@ -53,11 +57,12 @@ pub fn the_daemon() -> Admin {
 
 impl State {
     /// Blocks. A store that is in use or damaged is an error that says what to do.
-    pub fn open(state_dir: &Path, audit: Audit) -> anyhow::Result<Self> {
+    pub fn open(state_dir: &Path, audit: Audit, credentials: Vec<PathBuf>) -> anyhow::Result<Self> {
         let mut store = Store::open(state_dir)?;
         let (mut records, mut history) = (Records::empty(), History::default());
         store.scan("", |key, value| load(&mut records, &mut history, key, &value))?;
-        let snapshot = Snapshot::compile(store.revision(), records).context("the stored rules do not compile")?;
+        let snapshot =
+            Snapshot::compile(store.revision(), records, credentials).context("the stored rules do not compile")?;
         if let Some(last) = audit.take_last_change().filter(|last| last.revision > snapshot.revision) {
             audit.record(writer::withdrawal(snapshot.revision, last.org, "the daemon ended first"));
         }
@@ -103,6 +108,13 @@ impl State {
             (self.published.clone(), Stop { admin, operation, edit: Box::new(edit), is_recorded: false.into() });
         tokio::task::spawn_blocking(move || published.add(stop)).await.map_err(Error::unavailable)??;
         let _ = tokio::time::timeout(STOP_PATIENCE, self.store_stops()).await;
+        Ok(())
+    }
+
+    /// Blocks. Reads the secrets that are in credentials again.
+    pub fn reload_credentials(&self, folders: Vec<PathBuf>) -> Result<(), Error> {
+        let _turn = self.writer.blocking_lock();
+        self.published.set_stored(Arc::new(self.published.stored().with_credentials(folders)?), None);
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use super::{Error, delta::Entry, records::Registered, table::Table};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use toolgate_api::{Credential, Difference, Endpoint, HostAction, HostRule, Policy, Row, ToolMapping};
+use toolgate_api::{Credential, Difference, Endpoint, HostAction, HostRule, LeakSetting, Policy, Row, ToolMapping};
 
 pub trait Rule: Clone + PartialEq + Serialize + Send + Sync + 'static {
     /// The rule without its secrets, as a rules file, the history and the audit trail hold it.
@@ -38,6 +38,14 @@ impl Rule for ToolMapping {
 
     fn name(&self) -> &str {
         &self.name
+    }
+}
+
+impl Rule for LeakSetting {
+    type InFile = Self;
+
+    fn name(&self) -> &str {
+        "leaks"
     }
 }
 
@@ -86,8 +94,8 @@ impl<R: Rule> Entry for Row<R> {
         json!(R::InFile::from(self.value.clone()))
     }
 
-    fn credential(&self) -> Option<&Credential> {
-        self.value.credential()
+    fn hidden(&self) -> Option<[&str; 2]> {
+        self.value.credential().map(|it| [it.header.as_deref().unwrap_or_default(), &it.secret])
     }
 
     fn reaches_past_org(before: Option<&Self>, after: Option<&Self>) -> Option<&'static str> {
@@ -101,7 +109,7 @@ impl<R: Rule> Table<Row<R>> {
     }
 
     /// Makes a file's section the table's only rows. A section that is `None` changes nothing.
-    pub(super) fn import(&mut self, section: impl Into<Option<Vec<R::InFile>>>) -> Result<(), Error> {
+    pub fn import(&mut self, section: impl Into<Option<Vec<R::InFile>>>) -> Result<(), Error> {
         let Some(section) = section.into() else { return Ok(()) };
         let rules = section.into_iter().map(Into::into).map(|mut rule: R| {
             if let Some(old) = self.get(rule.name()) {

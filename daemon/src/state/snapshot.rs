@@ -2,15 +2,17 @@
 
 use super::kinds::OrgRecords;
 use super::records::{ORG, Records, Registered};
-use super::{Error, identities::Identities, table, token::TokenHash};
+use super::{Error, identities::Identities, keyring::Keyring, table, token::TokenHash};
 use jiff::Timestamp;
-use std::sync::Arc;
-use toolgate_api::{Admin, Agent, Mode, Row};
+use std::{path::PathBuf, sync::Arc};
+use toolgate_api::{Admin, Agent, LeakMode, Mode, Row};
 use toolgate_policy::{Guard, Rulebook};
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub revision: u64,
     pub guard: Arc<Guard>,
+    pub keyring: Arc<Keyring>,
     /// Whether an agent was ever added, even if it has been removed since.
     pub agent_was_added: bool,
     pub records: Records,
@@ -21,15 +23,22 @@ pub struct Snapshot {
 #[derive(Clone)]
 pub struct OrgSnapshot {
     pub mode: Mode,
+    pub leaks: LeakMode,
     pub rulebook: Arc<Rulebook>,
     pub records: Arc<OrgRecords>,
 }
 
 impl Snapshot {
-    pub(super) fn compile(revision: u64, records: Records) -> Result<Self, Error> {
+    pub(super) fn compile(revision: u64, records: Records, credentials: Vec<PathBuf>) -> Result<Self, Error> {
         let empty = Records::empty();
         let (guard, orgs, identities) = (Guard::compile(&empty.guard)?.into(), Default::default(), Default::default());
-        Self { revision, guard, agent_was_added: false, records: empty, orgs, identities }.next(revision, records)
+        let keyring = Arc::new(Keyring::of(&empty, credentials)?);
+        Self { revision, guard, keyring, agent_was_added: false, records: empty, orgs, identities }
+            .next(revision, records)
+    }
+
+    pub(super) fn with_credentials(&self, folders: Vec<PathBuf>) -> Result<Self, Error> {
+        Ok(Self { keyring: Arc::new(Keyring::of(&self.records, folders)?), ..self.clone() })
     }
 
     /// Compiles what differs from this one, and shares the rest with it.
@@ -37,18 +46,24 @@ impl Snapshot {
         let is_same_guard = Arc::ptr_eq(&self.records.guard, &records.guard);
         let guard = if is_same_guard { self.guard.clone() } else { Arc::new(Guard::compile(&records.guard)?) };
         let (mut orgs, mut identities) = (self.orgs.clone(), self.identities.clone());
-        let empty = OrgRecords::new(Timestamp::UNIX_EPOCH);
+        let (empty, mut has_same_secrets) = (OrgRecords::new(Timestamp::UNIX_EPOCH), true);
         for (name, before, after) in self.records.orgs.touched(&records.orgs) {
             let before = before.unwrap_or(&empty);
+            has_same_secrets &= before.secrets.touched(&after.unwrap_or(&empty).secrets).is_empty();
             identities.update(before, after.unwrap_or(&empty));
-            let mut rulebook = orgs.remove(name).map(|old| Rulebook::clone(&old.rulebook)).unwrap_or_default();
+            let mut rulebook = orgs.remove(name).map(|old| old.rulebook).unwrap_or_default();
             if let Some(org) = records.orgs.get(name) {
                 update(&mut rulebook, before, org)?;
-                let (mode, rulebook) = (org.settings.mode, Arc::new(rulebook));
-                orgs.insert(name.into(), OrgSnapshot { mode, rulebook, records: org.clone() });
+                let mode = org.settings.mode;
+                let leaks = org.leaks.values().next().map_or(LeakMode::Off, |row| row.value.mode);
+                orgs.insert(name.into(), OrgSnapshot { mode, leaks, rulebook, records: org.clone() });
             }
         }
-        Ok(Self { revision, guard, agent_was_added: records.agent_was_added, records, orgs, identities })
+        let keyring = match has_same_secrets {
+            true => self.keyring.clone(),
+            false => Arc::new(Keyring::of(&records, self.keyring.folders.clone())?),
+        };
+        Ok(Self { revision, guard, keyring, agent_was_added: records.agent_was_added, records, orgs, identities })
     }
 
     pub fn org(&self, name: &str) -> Option<&OrgSnapshot> {
@@ -93,21 +108,21 @@ impl OrgSnapshot {
     }
 }
 
-fn update(rulebook: &mut Rulebook, before: &OrgRecords, after: &OrgRecords) -> Result<(), Error> {
+fn update(rulebook: &mut Arc<Rulebook>, before: &OrgRecords, after: &OrgRecords) -> Result<(), Error> {
     fn rule<T>(row: Option<&Row<T>>) -> Option<&T> {
         row.map(|row| &row.value)
     }
     for (_, old, new) in before.policies.touched(&after.policies) {
-        rulebook.change_policy(rule(old), rule(new))?;
+        Arc::make_mut(rulebook).change_policy(rule(old), rule(new))?;
     }
     for (_, old, new) in before.hosts.touched(&after.hosts) {
-        rulebook.change_host_rule(rule(old), rule(new))?;
+        Arc::make_mut(rulebook).change_host_rule(rule(old), rule(new))?;
     }
     if !(before.servers.is_same(&after.servers) && before.peers.is_same(&after.peers)) {
-        rulebook.set_registries(&after.servers.export(), &after.peers.export())?;
+        Arc::make_mut(rulebook).set_registries(&after.servers.export(), &after.peers.export())?;
     }
     if !before.tools.is_same(&after.tools) {
-        rulebook.set_tools(&after.tools.export())?;
+        Arc::make_mut(rulebook).set_tools(&after.tools.export())?;
     }
     Ok(())
 }

@@ -13,6 +13,10 @@ pub fn random_id() -> String {
     hex::encode(random::<6>())
 }
 
+pub fn random_number() -> u32 {
+    u32::from_ne_bytes(random())
+}
+
 #[expect(clippy::expect_used, reason = "no input reaches it, and nothing is safe without randomness")]
 fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];

@@ -66,7 +66,7 @@ impl Writer {
         let kept = org.as_ref().map(|org| self.history.stage(org, entry, batch)).transpose().map_err(unsaved)?;
         let prepared = self.store.prepare(delta.batch).map_err(unsaved)?;
 
-        let recorded = delta::without_queries(delta.changes.clone());
+        let recorded = delta::without_keys(delta.changes.clone(), &snapshot.keyring.scanner);
         let event = change_event(revision, actor, operation, delta.org.clone(), recorded);
         match stop {
             None => self.audit.record_now(&event).map_err(unsaved)?,

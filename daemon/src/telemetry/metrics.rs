@@ -41,6 +41,8 @@ pub struct Metrics {
     guard_blocked: Counters<2>,
     condition_verdicts: Counters<4>,
     monitored: Counters<1>,
+    secret_uses: Counters<3>,
+    leaks: Counters<2>,
     limit_hits: Counters<1>,
     further_requests: Counters<1>,
     further_failures: Counters<1>,
@@ -97,6 +99,13 @@ impl Metrics {
                 ["org_id", "rule", "verdict", "unknown"],
             ),
             monitored: Counters::new(into, "toolgate_monitored", "Refusals that monitor mode waived", ["org_id"]),
+            secret_uses: Counters::new(
+                into,
+                "toolgate_secret_uses",
+                "Requests that held a secret's placeholder",
+                ["org_id", "secret", "swapped"],
+            ),
+            leaks: Counters::new(into, "toolgate_leaks", "Calls and requests that held a key", ["org_id", "format"]),
             limit_hits: Counters::new(into, "toolgate_limit_hits", "Refusals at a limit", ["limit"]),
             further_requests: Counters::new(
                 into,
@@ -150,6 +159,10 @@ impl Metrics {
         if event.monitored {
             self.monitored.count([label(org)]);
         }
+        for (names, swapped) in [(&event.secrets, "true"), (&event.placeholders, "false")] {
+            names.iter().for_each(|name| self.secret_uses.count([label(org), label(name), swapped.into()]));
+        }
+        event.leak.iter().for_each(|format| self.leaks.count([label(org), label(format)]));
         match status {
             CallStatus::Completed | CallStatus::Failed => return,
             CallStatus::Blocked => {

@@ -37,7 +37,10 @@ class Strict(Model):
             self.faults.append(f"no answer has the id {previous}")
         history = request.get("messages") or request.get("contents") or request.get("input") or []
         entries = history if isinstance(history, list) else []
-        self.faults += [f"never issued: {entry}" for entry in entries if entry.get("id", "") not in self.item_ids | {""}]
+        # Codex gives its own entries ids of its own.
+        models = [entry for entry in entries if entry.get("role", "assistant") == "assistant"]
+        models = [entry for entry in models if not entry.get("type", "").endswith("_output")]
+        self.faults += [f"never issued: {entry}" for entry in models if entry.get("id", "") not in self.item_ids | {""}]
         steps = self.stored.get(previous or "", []) + list(steps_of(self.api, entries))
         self.check(steps)
         self.reply = lambda request: self.script(sum(kind == "result" for kind, _ in steps))
@@ -91,9 +94,9 @@ def steps_in(part: Json, is_models: bool) -> Iterator[Step]:
         yield "reasoning", json.dumps([part.get("thinking"), signature])
     if is_models and part.get("text"):
         yield "text", part["text"]
-    if kind in ("tool_use", "function_call"):
+    if kind in ("tool_use", "function_call", "custom_tool_call"):
         yield "call", part.get("call_id", part.get("id"))
-    if kind in ("tool_result", "function_call_output", "function_result"):
+    if kind in ("tool_result", "function_call_output", "custom_tool_call_output", "function_result"):
         yield "result", part.get("call_id", part.get("tool_use_id"))
     for key, step in (("functionCall", "call"), ("functionResponse", "result")):
         if key in part:

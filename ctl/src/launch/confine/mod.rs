@@ -41,6 +41,7 @@ pub async fn run(
     status: &Status,
     socket: &Path,
     token: Option<&AgentToken>,
+    placeholders: variables::Variables,
     account: Option<Account>,
     words: &[OsString],
 ) -> Result<ExitCode> {
@@ -51,7 +52,7 @@ pub async fn run(
 
     let mut init = Command::new(THIS_PROGRAM);
     init.arg0("toolgatectl").arg("confined-init");
-    init.envs(variables::for_agent(inner_proxy, &secrets.inner_bundle(), token));
+    init.envs(placeholders).envs(variables::for_agent(inner_proxy, &secrets.inner_bundle(), token));
     if let Some(account) = &account {
         account.set_variables(&mut init);
         init.arg("--account").arg(serde_json::to_string(account)?);

@@ -41,6 +41,7 @@ pub struct Secrets {
 impl Secrets {
     pub fn of(status: &Status, socket: &Path) -> Result<Self> {
         let usual = [RUN, "/var/run", SYSTEM_CONFIG, &status.state_dir].into_iter().chain(ENGINE_FOLDERS);
+        let usual = usual.chain(status.secrets_dirs.iter().map(String::as_str));
         let named =
             usual.map(PathBuf::from).chain(env::var_os("XDG_RUNTIME_DIR").map(|dir| Path::new(&dir).join("toolgate")));
         let mut folders: BTreeSet<_> = named.filter_map(|folder| folder.canonicalize().ok()).collect();

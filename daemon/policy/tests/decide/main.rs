@@ -10,6 +10,7 @@ mod commands;
 mod comparisons;
 mod guard;
 mod hosts;
+mod keys;
 mod parts;
 mod paths;
 mod precedence;

@@ -10,6 +10,7 @@ use encoding_rs::{Encoding, UTF_8};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, header};
 use mime::Mime;
 use serde_json::{Map, Value, json};
+use toolgate_policy::keys::names_credential;
 use toolgate_wire::json::parse_unique;
 use url::Url;
 
@@ -59,21 +60,23 @@ pub async fn head(out: &mut Outbound<'_>, url: Url) -> Result<Value, Failure> {
         let values = response.headers().get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         (name.to_string(), values.collect::<Vec<_>>().join(", ").into())
     };
-    let headers: Map<_, _> = response.headers().keys().filter(|name| !is_credential(name)).map(joined).collect();
+    let headers: Map<_, _> =
+        response.headers().keys().filter(|name| !names_credential(name.as_str())).map(joined).collect();
     Ok(json!({"url": url, "status": response.status().as_u16(), "headers": headers}))
 }
 
 /// Each hop is judged as the first was: by the host rules, the guard, and the calls that its body carries.
 async fn follow(out: &mut Outbound<'_>, mut tool: Tool, mut url: Url, mut body: Value) -> Result<Arrival, Failure> {
-    for _ in 0..=MAX_REDIRECTS {
+    for redirects in 0..=MAX_REDIRECTS {
         let method = tool.method();
-        let permit = out.permit_for(method.clone(), &url)?;
+        let mut permit = out.permit_for(method.clone(), &url)?;
+        permit.secrets().is_redirect = redirects > 0;
         guard_again(out, &tool, json!({"url": url, "body": body}))?;
         let mut json = (!body.is_null()).then(|| Bytes::from(body.to_string()));
         let mut hop = out.deadline.paused(Hop::judge(permit, url.path(), &mut json)).await?;
         let accept = if let Tool::HttpRequest(_) = tool { "application/json, text/event-stream, */*" } else { "*/*" };
         let headers = HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(accept))]);
-        let response = match out.deadline.run(out.send(&hop.permit, headers, json.clone())).await {
+        let response = match out.deadline.run(out.send(&mut hop.permit, headers, json.clone())).await {
             Ok(response) => response,
             Err(failure) => return Err(hop.permit.fail(failure)),
         };
@@ -140,12 +143,4 @@ fn is_text(media_type: Mime) -> bool {
     media_type.type_() == mime::TEXT
         || ["json", "xml", "javascript", "ecmascript", "ndjson", "jsonl", "yaml", "toml", "sh", "www-form-urlencoded"]
             .contains(&syntax)
-}
-
-fn is_credential(name: &HeaderName) -> bool {
-    const STEMS: [&str; 4] = ["auth", "cookie", "session", "password"];
-    const ENDINGS: [&str; 6] = ["token", "key", "secret", "jwt", "signature", "credential"];
-    let telling =
-        |word: &str| STEMS.iter().any(|stem| word.starts_with(stem)) || ENDINGS.iter().any(|end| word.ends_with(end));
-    name.as_str().split(['-', '_']).any(telling)
 }

@@ -4,7 +4,7 @@ use super::{Remote, reply::Reply};
 use crate::agent_api::outbound::{self, MAX_REDIRECTS, Outbound};
 use crate::error::Fault;
 use crate::http::body::Received;
-use crate::{config, error::Failure, http::decoded_body::DecodedBody, limits};
+use crate::{config, error::Failure, gate::Permit, http::decoded_body::DecodedBody, limits};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Response, header};
 use serde_json::{Value, json};
@@ -166,8 +166,8 @@ impl<'a, 'b> Link<'a, 'b> {
     ) -> Result<Response<Received>, Failure> {
         self.add_own(&mut headers, json.is_some());
         for _ in 0..=MAX_REDIRECTS {
-            let hop = self.out.permit_for(method.clone(), &self.url)?;
-            let response = self.out.send(&hop, headers.clone(), json.clone()).await?;
+            let mut hop = self.permit_for(method.clone())?;
+            let response = self.out.send(&mut hop, headers.clone(), json.clone()).await?;
             let status = response.status();
             match outbound::redirect(&self.url, &response) {
                 Some(next) if json.is_none() || status.as_u16() >= 307 => self.url = self.within_origin(next)?,
@@ -182,7 +182,12 @@ impl<'a, 'b> Link<'a, 'b> {
         let accept = if posts { "application/json, text/event-stream" } else { "text/event-stream" };
         headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
         headers.extend(self.headers.clone());
-        headers.extend(self.remote.credential.clone());
+    }
+
+    fn permit_for(&mut self, method: Method) -> Result<Permit, Failure> {
+        let mut hop = self.out.permit_for(method, &self.url)?;
+        hop.secrets().credential.clone_from(&self.remote.credential);
+        Ok(hop)
     }
 
     /// The credential and the verdict are for the registered host alone.
@@ -209,7 +214,7 @@ impl Drop for Link<'_, '_> {
     /// The caller has left, or its time is up.
     fn drop(&mut self) {
         let Some(id) = self.cancellable else { return };
-        let Ok(hop) = self.out.permit_for(Method::POST, &self.url) else { return };
+        let Ok(hop) = self.permit_for(Method::POST) else { return };
         let params = json!({"requestId": id, "reason": "The caller no longer waits for the answer."});
         let message = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params});
         let mut headers = HeaderMap::new();

@@ -14,7 +14,7 @@ use super::{Context, outbound::Outbound};
 use crate::error::{Failure, Fault};
 use crate::gate::{Destination, HttpTarget, Tool};
 use crate::state::Registered;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use http::{Method, StatusCode};
 use link::Link;
 use reply::Reply;
 use serde_json::Value;
@@ -28,7 +28,7 @@ struct Remote {
     key: breaker::Key,
     url: Url,
     to: Destination,
-    credential: HeaderMap,
+    credential: Option<Credential>,
     trusted: bool,
 }
 
@@ -94,12 +94,11 @@ impl Remote {
             Failure::upstream(format!("the {what} of '{}' cannot be used; an admin must set it anew", endpoint.name))
         };
         let url = endpoint.url.parse().map_err(|_| unusable("URL"))?;
-        let credential = credential.iter().map(credential_header).collect::<Option<_>>();
         Ok(Self {
             key: (cx.caller.agent.org.clone(), endpoint.name.clone(), endpoint.url.clone()),
             to: HttpTarget { entry: Some(endpoint.name.clone()), ..HttpTarget::of(Method::POST, &url)? }.into(),
             url,
-            credential: credential.ok_or_else(|| unusable("credential"))?,
+            credential: credential.clone(),
             trusted: endpoint.trusted,
         })
     }
@@ -135,30 +134,11 @@ impl Remote {
             }
             Ok(Reply::Error { code, message }) => {
                 out.permit.fail(Failure::upstream(format!("error {code}")));
-                Err(Failure::upstream(format!(
-                    "'{}' answered with error {code}: {:.2000}",
-                    self.name(),
-                    self.redacted(message)
-                )))
+                Err(Failure::upstream(format!("'{}' answered with error {code}: {:.2000}", self.name(), message)))
             }
             reply => out.end(reply.and_then(|reply| reply.into_result(self))),
         }
     }
-
-    /// Servers quote a credential that they reject.
-    fn redacted(&self, text: String) -> String {
-        let secrets = self.credential.values().filter_map(|value| value.to_str().ok()?.split_whitespace().last());
-        secrets.fold(text, |text, secret| text.replace(secret, "[credential]"))
-    }
-}
-
-fn credential_header(Credential { header, secret }: &Credential) -> Option<(HeaderName, HeaderValue)> {
-    let (name, mut value): (_, HeaderValue) = match header {
-        Some(name) => (name.parse().ok()?, secret.parse().ok()?),
-        None => (header::AUTHORIZATION, format!("Bearer {secret}").parse().ok()?),
-    };
-    value.set_sensitive(true);
-    Some((name, value))
 }
 
 fn unregistered(parameter: &str, registry: &str, name: &str) -> Failure {

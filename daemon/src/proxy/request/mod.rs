@@ -3,6 +3,7 @@
 mod body;
 mod calls;
 mod expected;
+mod leaks;
 pub mod model;
 mod send;
 mod waiting;
@@ -57,7 +58,7 @@ pub async fn run(
 }
 
 /// Sends a request whose calls, if it has any, are on the permit.
-async fn forward(exchange: Arc<Exchange>, permit: Permit, mut outgoing: Outgoing) -> Response<Body> {
+async fn forward(exchange: Arc<Exchange>, mut permit: Permit, mut outgoing: Outgoing) -> Response<Body> {
     let mut plan = response::Plan::of(&exchange, &permit, &outgoing);
     let paid = std::mem::take(&mut outgoing.paid);
     if plan.rewrites() {
@@ -66,7 +67,7 @@ async fn forward(exchange: Arc<Exchange>, permit: Permit, mut outgoing: Outgoing
     if let Some(expected) = outgoing.expected.take() {
         plan.expect(*expected, &outgoing.head);
     }
-    match send(&exchange, &permit, outgoing).await {
+    match send(&exchange, &mut permit, outgoing).await {
         Ok(answer) => {
             if !paid.is_empty() && answer.status().is_success() {
                 response::owed::OwedOutputs::of(&exchange).accepted(&paid);
@@ -84,6 +85,8 @@ async fn read(
     mut body: FromClient,
 ) -> Result<Found, Failure> {
     headers::for_upstream(&mut head);
+    let leak_check = permit.leak_check();
+    leak_check.iter().try_for_each(|check| check.head(permit, &head.headers))?;
     if body.is_end_stream() {
         return Ok(Found::NoCall(Outgoing::new(head, Body::default())));
     }
@@ -99,18 +102,31 @@ async fn read(
     }
     let mut held = match body::take(exchange, &head.headers, body, is_call).await? {
         Intake::Passing(body) => {
-            log::debug!(request = permit.number(); "the body cannot be JSON, so it passes unread");
-            return passing(head, body);
+            log::debug!(request = permit.number(); "the body cannot be JSON, so it is not held");
+            let Some(check) = leak_check else { return passing(head, body) };
+            let screened = Box::pin(leaks::screen(check, &head.headers, body)).await?;
+            return passing(head, screened);
         }
         Intake::Held(held) => held,
     };
     let (mut paid, mut expected) = (Vec::new(), None);
     if let Protocol::Model(api) = permit.protocol() {
-        paid = Box::pin(model::judge_request(exchange, api, &mut head, &mut held)).await?;
-        expected = Expected::of(exchange, api, held.content(), !headers::is_signed(&head)).map(Box::new);
+        let can_edit = !headers::is_signed(&head) || permit.signs(&head.headers);
+        match leak_check.as_ref().and_then(|check| check.masked(held.content())) {
+            Some((masked, _)) if can_edit => held.replace(&mut head.headers, masked),
+            Some((_, refusal)) => return Err(refusal.into()),
+            None => {}
+        }
+        paid = Box::pin(model::judge_request(exchange, api, can_edit, &mut head, &mut held)).await?;
+        expected = Expected::of(exchange, api, held.content(), can_edit).map(Box::new);
     }
     permit.note_message(held.content());
-    Ok(match read_held(&head, &held)? {
+    permit.note_placeholders(&permit.keyring(), held.content());
+    let reading = read_held(&head, &held)?;
+    if let Some(check) = leak_check.filter(|_| permit.protocol() == Protocol::Other) {
+        check.around_calls(held.content(), arguments_in(&reading))?;
+    }
+    Ok(match reading {
         Reading::Calls(calls) => Found::Calls(calls, head, held),
         reading => {
             if let Reading::TaskPoll = reading {
@@ -121,6 +137,11 @@ async fn read(
             Found::NoCall(Outgoing { lists_tools, is_json: true, paid, expected, ..outgoing })
         }
     })
+}
+
+pub fn arguments_in(reading: &Reading) -> impl Iterator<Item = &str> {
+    let calls = if let Reading::Calls(found) = reading { &found.calls[..] } else { &[] };
+    calls.iter().map(|call| call.arguments.compact())
 }
 
 fn read_held(head: &Parts, held: &Held) -> Result<Reading, Failure> {

@@ -4,8 +4,8 @@ use super::body::Held;
 use crate::error::Failure;
 use crate::gate::{Call, Tool};
 use crate::limits;
+use crate::proxy::exchange::Exchange;
 use crate::proxy::response::{joined::JoinedAnswers, owed::OwedOutputs};
-use crate::proxy::{exchange::Exchange, headers};
 use http::{HeaderValue, Response, header, request::Parts};
 use toolgate_wire::model::{Api, Owed, request::ModelRequest};
 
@@ -23,16 +23,17 @@ pub struct Judged {
 pub async fn judge_request(
     exchange: &Exchange,
     api: Api,
+    can_edit: bool,
     head: &mut Parts,
     held: &mut Held,
 ) -> Result<Vec<Owed>, Failure> {
     let Judged { edited, removed, paid } = judge_declarations(exchange, api, held.content()).await?;
     match (edited, removed) {
-        (Some(_), Some(failure)) if headers::is_signed(head) => {
+        (Some(_), Some(failure)) if !can_edit => {
             let advice = "The request is signed, so Toolgate cannot take that tool out: send it without";
             return Err(failure.reworded(|message| format!("{message} {advice}.")));
         }
-        (Some(edited), _) if !headers::is_signed(head) => held.replace(&mut head.headers, edited),
+        (Some(edited), _) if can_edit => held.replace(&mut head.headers, edited),
         _ => {}
     }
     Ok(paid)

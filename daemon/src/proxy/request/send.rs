@@ -31,7 +31,7 @@ impl Outgoing {
     }
 }
 
-pub async fn send(exchange: &Exchange, permit: &Permit, outgoing: Outgoing) -> Result<Response<Received>, Failure> {
+pub async fn send(exchange: &Exchange, permit: &mut Permit, outgoing: Outgoing) -> Result<Response<Received>, Failure> {
     let Outgoing { mut head, body, uploading, .. } = outgoing;
     // Left to itself, hyper sends no body of unknown length with a GET, and no trailers after one of known length.
     let has_trailers = head.headers.contains_key(header::TRAILER);

@@ -2,14 +2,14 @@
 
 use super::debts::Debts;
 use super::metered::{Meter, Metered};
-use crate::config;
 use crate::error::{Failure, Fault};
-use crate::gate::{Call, Permit, Protocol, Replies};
+use crate::gate::{Call, LeakCheck, Permit, Protocol, Replies};
 use crate::limits::{self, IdleTimer, Reservation};
 use crate::proxy::exchange::Exchange;
-use crate::proxy::request::{Expected, model::judge_declarations};
+use crate::proxy::request::{Expected, arguments_in, model::judge_declarations};
 use crate::proxy::response::model::{Answer, Settled};
 use crate::proxy::response::{further, owed::OwedOutputs, pump::Filter};
+use crate::{config, egress::Scrubbers};
 use bytes::Bytes;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
@@ -54,9 +54,16 @@ impl From<Failure> for End {
     }
 }
 
+/// What keeps keys from going out, and from coming in.
+pub struct Screens {
+    pub leaks: Option<LeakCheck>,
+    pub scrubbers: Scrubbers,
+}
+
 pub async fn converse(
     exchange: &Arc<Exchange>,
     permit: &Permit,
+    screens: Screens,
     client: Upgraded,
     server: Upgraded,
 ) -> Result<(), Failure> {
@@ -75,7 +82,8 @@ pub async fn converse(
     let api = if let Protocol::Model(api) = permit.protocol() { Some(api) } else { None };
     let answer = api.map(|api| Answer::for_websocket(exchange.clone(), api).into());
     let (cancelled, debts) = Default::default();
-    let relay = Relay { exchange, permit, to_client, to_server, replies, speaks_mcp, cancelled, answer, debts };
+    let relay =
+        Relay { exchange, permit, screens, to_client, to_server, replies, speaks_mcp, cancelled, answer, debts };
     let ((sent, outbox), (received, inbox)) = (mpsc::channel(READ_AHEAD), mpsc::channel(READ_AHEAD));
 
     let end = tokio::select! {
@@ -115,6 +123,7 @@ async fn open(exchange: &Exchange, io: Io, role: Role) -> (SplitSink<Socket, Mes
 struct Relay<'a> {
     exchange: &'a Arc<Exchange>,
     permit: &'a Permit,
+    screens: Screens,
     to_client: Sink,
     to_server: Sink,
     replies: parking_lot::Mutex<Replies>,
@@ -139,7 +148,7 @@ impl Relay<'_> {
         let read = async move {
             loop {
                 let message = match from.next().await {
-                    Some(Ok(close @ Message::Close(_))) => return End::Closed(close),
+                    Some(Ok(message)) if std::ptr::eq(to, &self.to_client) => self.scrubbed(message),
                     Some(Ok(message)) => message,
                     Some(Err(tungstenite::Error::Capacity(_))) => {
                         let what = "A WebSocket message is too large";
@@ -150,6 +159,9 @@ impl Relay<'_> {
                     }
                     Some(Err(_)) | None => return End::Dropped,
                 };
+                if message.is_close() {
+                    return End::Closed(message);
+                }
                 // A ping or pong may come in the middle of a message.
                 let content = content_of(&message).map(|(content, _)| content);
                 match &content {
@@ -192,6 +204,19 @@ impl Relay<'_> {
         timeout(self.exchange.config.timeouts.client_idle, deliver).await.unwrap_or(End::Dropped)
     }
 
+    fn scrubbed(&self, message: Message) -> Message {
+        let scrub = |content: Bytes| limits::scan(content.len(), || self.screens.scrubbers.whole(content));
+        match message {
+            Message::Text(text) => message_of(scrub(text.into()), true),
+            Message::Binary(content) => Message::Binary(scrub(content)),
+            Message::Ping(content) => Message::Ping(scrub(content)),
+            Message::Close(Some(CloseFrame { code, reason })) => {
+                Message::Close(Some(CloseFrame { code, reason: scrub(reason.into()).try_into().unwrap_or_default() }))
+            }
+            other => other,
+        }
+    }
+
     async fn outward(&self, mut messages: Inbox) -> Result<(), End> {
         while let Some((message, _reservation)) = messages.recv().await {
             let Some((mut content, is_text)) = content_of(&message) else {
@@ -200,11 +225,16 @@ impl Relay<'_> {
             };
             let mut paid = None;
             if let Protocol::Model(api) = self.permit.protocol() {
+                let masked = self.screens.leaks.as_ref().and_then(|check| check.masked(&content));
+                content = masked.map_or(content, |(masked, _)| masked.into());
                 let judged = judge_declarations(self.exchange, api, &content).await?;
                 (content, paid) = (judged.edited.map_or(content, Into::into), Some(judged.paid));
             }
             let reading = limits::scan(content.len(), || request::read(&Head::default(), &content));
             let reading = reading.map_err(Failure::from)?;
+            if let Some(check) = self.screens.leaks.as_ref().filter(|_| self.answer.is_none()) {
+                check.around_calls(&content, arguments_in(&reading)).map_err(Failure::from)?;
+            }
             self.speaks_mcp.fetch_or(!matches!(reading, Reading::Other), Relaxed);
             if let Reading::Calls(mut found) = reading {
                 if let ([call], false) = (&found.calls[..], found.has_other_requests())

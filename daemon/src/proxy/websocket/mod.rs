@@ -10,7 +10,7 @@ use crate::error::{Failure, Fault};
 use crate::gate::{Permit, Protocol};
 use crate::http::body::Body;
 use crate::http::headers::{is_event_stream, lists};
-use conversation::converse;
+use conversation::{Screens, converse};
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Version, header, request::Parts};
 use hyper::upgrade::OnUpgrade;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub fn is_upgrade(head: &Parts) -> bool {
 }
 
 pub async fn open(exchange: Arc<Exchange>, connection: &Connection, mut permit: Permit, head: Parts) -> Response<Body> {
-    let (client, mut response) = match handshake(&exchange, &permit, head).await {
+    let (client, mut response) = match handshake(&exchange, &mut permit, head).await {
         Ok(opened) => opened,
         Err(failure) => return exchange.fail(permit, failure),
     };
@@ -35,10 +35,11 @@ pub async fn open(exchange: Arc<Exchange>, connection: &Connection, mut permit: 
     }
     mark_upgrade(&mut head.headers);
     let session = permit.number().into();
+    let screens = Screens { leaks: permit.leak_check(), scrubbers: head.extensions.remove().unwrap_or_default() };
     let permit = permit.in_session(Some(&session));
     connection.upgrade_to(async move {
         if let (Ok(client), Ok(server)) = (client.await, server.await) {
-            let ended = Box::pin(converse(&exchange, &permit, client, server)).await;
+            let ended = Box::pin(converse(&exchange, &permit, screens, client, server)).await;
             permit.end(&ended);
         }
     });
@@ -47,7 +48,7 @@ pub async fn open(exchange: Arc<Exchange>, connection: &Connection, mut permit: 
 
 async fn handshake(
     exchange: &Exchange,
-    permit: &Permit,
+    permit: &mut Permit,
     mut head: Parts,
 ) -> Result<(OnUpgrade, Response<crate::http::body::Received>), Failure> {
     let client = head.extensions.remove::<OnUpgrade>();
@@ -57,6 +58,7 @@ async fn handshake(
         Failure::new(Fault::NeedsHttp, message)
     })?;
     headers::for_upstream(&mut head);
+    permit.leak_check().iter().try_for_each(|check| check.head(permit, &head.headers))?;
     // With an extension such as compression, we could not read the frames.
     head.headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
     head.headers.remove(header::CONTENT_LENGTH);

@@ -170,7 +170,9 @@ fn format_2_opens_until_a_row_has_an_unknown_field() {
     let open_with = |row: &Value| {
         let batch = serde_json::from_value(json!({ KEY: row.to_string() })).unwrap();
         Store::open(dir.path()).unwrap().write(batch).unwrap();
-        State::open(dir.path(), audit.clone()).map(|state| state.snapshot()).map_err(|error| format!("{error:#}"))
+        State::open(dir.path(), audit.clone(), Vec::new())
+            .map(|state| state.snapshot())
+            .map_err(|error| format!("{error:#}"))
     };
     row["v"] = 2.into();
     assert!(open_with(&row).unwrap().org(DEFAULT_ORG).unwrap().records.policies.get("mail").is_some());

@@ -4,7 +4,7 @@ use super::{token::TokenHash, *};
 use toolgate_api::{Action, HostAction, HostRule, Mode, Policy};
 
 fn open(dir: &Path) -> State {
-    State::open(dir, Audit::open(&dir.join("audit"), &Default::default()).unwrap()).unwrap()
+    State::open(dir, Audit::open(&dir.join("audit"), &Default::default()).unwrap(), Vec::new()).unwrap()
 }
 
 async fn edit(

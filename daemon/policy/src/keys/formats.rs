@@ -1,0 +1,73 @@
+//! Key formats that have a fixed prefix. Each is as its vendor issues it, with some room where the length has varied.
+
+use crate::Host;
+
+pub struct Format {
+    /// The rule is `leak:` and this.
+    pub id: &'static str,
+    pub(super) pattern: &'static str,
+    /// The domains that such a key is a credential for.
+    vendors: &'static str,
+}
+
+impl Format {
+    pub fn is_for(&self, host: &Host) -> bool {
+        let Host::Name(name) = host else { return false };
+        let is_under = |domain| name.strip_suffix(domain).is_some_and(|own| own.is_empty() || own.ends_with('.'));
+        self.vendors.split_whitespace().any(is_under)
+    }
+}
+
+const fn format(id: &'static str, pattern: &'static str, vendors: &'static str) -> Format {
+    Format { id, pattern, vendors }
+}
+
+pub(super) const PRIVATE_KEY: Format = format(
+    "private-key",
+    concat!(
+        r"-----BEGIN[ +A-Z0-9]{0,24}[ +]PRIVATE[ +]KEY(?:[ +]BLOCK)?-----",
+        // An encrypted or PGP key has header lines. Code that only names the marker has no body.
+        r"(?:\s|\\+[rn]|[A-Z][A-Za-z-]{2,12}: [ -\[\]-~]{1,80}(?:\n|\r|\\+[rn]))*(?:[A-Za-z0-9+/]|\\/){40}",
+        r"(?:[A-Za-z0-9+/=\s]|\\+[rn/])*(?:-----END[ +A-Z0-9]{1,48}-----)?",
+    ),
+    "",
+);
+
+/// Where two fit, the first counts.
+pub const FORMATS: &[Format] = &[
+    format("anthropic", r"sk-ant-[a-z]{3,6}[0-9]{2}-[\w-]{80,200}", "anthropic.com claude.ai claude.com"),
+    format("aws", r"(?:AKIA|ASIA)[A-Z0-9]{16}", "amazonaws.com amazonaws.com.cn api.aws on.aws amazon.com"),
+    format("aws-bedrock", r"ABSK[A-Za-z0-9+/]{109,269}={0,2}", "amazonaws.com api.aws"),
+    format("crates-io", r"cio[A-Za-z0-9]{32}", "crates.io"),
+    format("databricks", r"dapi[0-9a-f]{32}", "databricks.com azuredatabricks.net"),
+    format("digitalocean", r"do[opr]_v1_[0-9a-f]{64}", "digitalocean.com"),
+    format("docker", r"dckr_[po]at_[\w-]{27,40}", "docker.com docker.io"),
+    format(
+        "github",
+        r"gh[pousr]_[A-Za-z0-9]{36,251}|github_pat_\w{82}",
+        "github.com githubusercontent.com githubcopilot.com ghcr.io github.ai",
+    ),
+    format("gitlab", r"gl(?:pat|dt|rt|ptt|oas)-[\w-]{20,300}", "gitlab.com"),
+    format("google", r"AIza[\w-]{35}", "googleapis.com google.com firebaseio.com"),
+    format("google-oauth", r"GOCSPX-[\w-]{28}|ya29\.[\w.-]{60,}", "googleapis.com google.com gcr.io pkg.dev"),
+    format("grafana", r"glsa_[A-Za-z0-9]{32}_[0-9a-f]{8}", "grafana.net grafana.com"),
+    format("groq", r"gsk_[A-Za-z0-9]{52}", "groq.com"),
+    format("huggingface", r"hf_[A-Za-z0-9]{34}", "huggingface.co hf.co hf.space huggingface.cloud"),
+    format("linear", r"lin_api_[A-Za-z0-9]{40}", "linear.app"),
+    format("npm", r"npm_[A-Za-z0-9]{36}", "npmjs.org npmjs.com yarnpkg.com"),
+    format("openrouter", r"sk-or-v1-[0-9a-f]{64}", "openrouter.ai"),
+    format(
+        "openai",
+        r"sk-(?:proj|svcacct|admin)-[\w-]{40,250}|sk-[A-Za-z0-9]{20}T3BlbkFJ[A-Za-z0-9]{20}",
+        "openai.com chatgpt.com",
+    ),
+    format("perplexity", r"pplx-[A-Za-z0-9]{48}", "perplexity.ai"),
+    format("pypi", r"pypi-AgE[\w-]{60,}", "pypi.org"),
+    format("rubygems", r"rubygems_[0-9a-f]{48}", "rubygems.org"),
+    format("sendgrid", r"SG\.[\w-]{22}\.[\w-]{43}", "sendgrid.com"),
+    format("shopify", r"shp(?:at|ca|pa|ss)_[0-9a-fA-F]{32}", "myshopify.com shopify.com"),
+    format("slack", r"(?:xox[abeprs]|xapp)-[0-9]{1,14}-[A-Za-z0-9-]{20,200}", "slack.com"),
+    format("stripe", r"[sr]k_(?:live|test)_[A-Za-z0-9]{24,247}", "stripe.com"),
+    format("toolgate", r"tg(?:a|admin)_[0-9a-f]{64}", ""),
+    format("xai", r"xai-[A-Za-z0-9]{80}", "x.ai"),
+];
