@@ -4,6 +4,8 @@
 
 // Arguments, dispatch and manual pages.
 mod cli;
+// `init` and `sidecar`, which set a daemon up in one step.
+mod setup;
 // The admin commands, one module for each noun.
 mod admin;
 // `run`, `env`, confinement and `doctor`.

@@ -18,7 +18,7 @@ mod proxy;
 // Built-in tools, MCP and A2A clients, and verdicts for stdio servers.
 mod agent_api;
 
-// The approval webhook.
+// The approval webhook, and OpenTelemetry.
 mod export;
 
 // The one way out: resolve, check, dial.

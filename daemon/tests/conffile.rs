@@ -29,7 +29,10 @@ fn uncommented() -> toml::Table {
 fn it_shows_every_key() {
     let shown = uncommented();
     assert_eq!(shown.keys().cloned().collect::<BTreeSet<_>>(), known_keys(""));
-    for (name, section) in shown.iter().filter_map(|(name, value)| Some((name, value.as_table()?))) {
+    // The keys of [prices] are models.
+    for (name, section) in
+        shown.iter().filter(|(name, _)| *name != "prices").filter_map(|(name, value)| Some((name, value.as_table()?)))
+    {
         assert_eq!(section.keys().cloned().collect::<BTreeSet<_>>(), known_keys(&format!("[{name}]")), "[{name}]");
     }
 }
@@ -40,5 +43,6 @@ fn it_is_valid_as_shipped_and_with_its_keys_uncommented() {
     let mut shown = uncommented();
     // Its files do not exist here.
     shown.remove("ca");
+    shown["approvals"].as_table_mut().unwrap().remove("webhook_secret_file");
     assert_eq!(complaint(&shown.to_string()), "");
 }

@@ -28,7 +28,9 @@ const ROUTES: &[(Needs, &str)] = &[
         GET ORG/host-rules/{name}, GET ORG/servers, GET ORG/servers/{name}, GET ORG/peers, GET ORG/peers/{name},
         GET ORG/rules, POST ORG/rules/diff, GET ORG/rules/suggest, POST ORG/rules/replay, GET ORG/history,
         GET ORG/approvals, GET ORG/standing-approvals, GET ORG/stats, GET ORG/tools, GET ORG/tools/{name},
-        GET ORG/unmapped-tools",
+        GET ORG/unmapped-tools, GET ORG/secrets, GET ORG/secrets/{name}, GET ORG/leaks, GET ORG/budgets,
+        GET ORG/budgets/{name}, GET ORG/runs, GET ORG/runs/{name}, GET ORG/usage, GET ORG/spending,
+        GET ORG/servers/{name}/tools",
     ),
     (
         Needs::Write,
@@ -41,7 +43,9 @@ const ROUTES: &[(Needs, &str)] = &[
         PATCH ORG/peers/{name}, DELETE ORG/peers/{name}, PUT ORG/rules, POST ORG/history/{revision}/rollback,
         POST ORG/approvals/{approval}/approve, POST ORG/approvals/{approval}/reject,
         DELETE ORG/standing-approvals/{approval}, DELETE ORG/tool-policies/presets/{preset}, POST ORG/tools,
-        DELETE ORG/tools/{name}, PATCH ORG/agents/{agent}",
+        DELETE ORG/tools/{name}, PATCH ORG/agents/{agent}, POST ORG/secrets, PATCH ORG/secrets/{name},
+        DELETE ORG/secrets/{name}, PUT ORG/leaks, POST ORG/budgets, DELETE ORG/budgets/{name},
+        DELETE ORG/runs/{name}/labels, POST ORG/servers/{name}/accept, PUT ORG/agents/{agent}/token",
     ),
     (Needs::GlobalRead, "GET /api/audit/verify, GET /api/admin-tokens"),
     (

@@ -13,6 +13,7 @@ mod host_confine;
 mod logging;
 mod proxy;
 mod rollout;
+mod runs;
 mod secrets;
 mod shares;
 mod store_faults;

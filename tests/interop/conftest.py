@@ -39,9 +39,9 @@ def start_gate(certificates: Certificates) -> Iterator[Callable[..., Gate]]:
     """Starts a daemon, with extra TOML if given."""
     with ExitStack() as cleanup:
 
-        def start(extra: str = "") -> Gate:
+        def start(extra: str = "", uid: int | None = None) -> Gate:
             # pytest's own folders are too long for a socket's path.
-            gate = Gate(Path(cleanup.enter_context(tempfile.TemporaryDirectory())), certificates.ca, extra)
+            gate = Gate(Path(cleanup.enter_context(tempfile.TemporaryDirectory())), certificates.ca, extra, uid)
             cleanup.callback(gate.stop)
             return gate
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -57,15 +58,31 @@ def run(*command: Any, env: dict[str, str], **options: Any) -> str:
 class Gate:
     """`extra` is TOML that is added to the config."""
 
-    def __init__(self, home: Path, upstream_ca: Path, extra: str = "") -> None:
+    def __init__(self, home: Path, upstream_ca: Path, extra: str = "", uid: int | None = None) -> None:
         self.home = home
         self.admin_env = BARE_ENV | {"HOME": str(home), "TOOLGATE_SOCKET": str(home / "control.sock")}
         (home / "config.toml").write_text(CONFIG.format(home=home, upstream_ca=upstream_ca) + extra)
-        with (home / "log").open("w") as log:
-            command = [BIN / "toolgated", "--config", home / "config.toml"]
-            self.process = subprocess.Popen(command, env=self.admin_env, stdout=log, stderr=log)
+        command = [BIN / "toolgated", "--config", home / "config.toml"]
+        if uid:
+            # The build and pytest's folders may be closed to that user.
+            command[0] = shutil.copy(command[0], home)
+            text = command[2].read_text()
+            command[2].write_text(text.replace(str(upstream_ca), shutil.copy(upstream_ca, home)))
+            os.chown(home, uid, uid)
+            command = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", *command]
+        self.command = command
+        self._start()
+
+    def _start(self) -> None:
+        with (self.home / "log").open("a") as log:
+            self.process = subprocess.Popen(self.command, env=self.admin_env, stdout=log, stderr=log)
         wait_for(self._answers, "the daemon")
         self.status = self.ctl("status")
+
+    def restart(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+        self._start()
 
     def _answers(self) -> bool:
         assert self.process.poll() is None, (self.home / "log").read_text()

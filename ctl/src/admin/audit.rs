@@ -4,6 +4,7 @@ use crate::{
     client::{Context, Refused, Route},
     terminal::{
         output::{self, cells, count, or_dash, safe, safe_json, time},
+        record,
         values::{PeriodArgs, word},
     },
 };
@@ -12,7 +13,6 @@ use std::{process::ExitCode, time::Duration};
 use toolgate_api::{AuditQuery, CallStatus, Event, Org, Record, RecordKind, Surface, Verification};
 
 const PAGE: usize = 1000;
-const SHOWN_PARTS: usize = 4;
 const POLL: Duration = Duration::from_millis(250);
 const HEADER: [&str; 8] = ["SEQ", "TIME", "ORG", "WHO", "KIND", "STATUS", "WHAT", "RULE"];
 
@@ -48,6 +48,9 @@ pub struct Filter {
     /// Only this agent's records
     #[arg(long, value_name = "ID")]
     agent: Option<String>,
+    /// Only this run's
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
     /// Only this task's, as named by the X-Yabanin-Task header
     #[arg(long)]
     task: Option<String>,
@@ -70,9 +73,9 @@ pub struct Filter {
 
 impl Filter {
     fn into_query(self, cx: &Context) -> AuditQuery {
-        let Self { agent, task, tool, status, kind, surface, monitored } = self;
+        let Self { agent, run, task, tool, status, kind, surface, monitored } = self;
         let (org, monitored) = (cx.chosen_org.clone(), monitored.then_some(true));
-        AuditQuery { org, agent, task, tool, status, kind, surface, monitored, ..AuditQuery::default() }
+        AuditQuery { org, agent, run, task, tool, status, kind, surface, monitored, ..AuditQuery::default() }
     }
 }
 
@@ -181,25 +184,11 @@ fn row_of(Record { seq, time: at, event, .. }: &Record) -> [String; 8] {
     cells![seq, time(*at), or_dash(event.org.as_ref()), who, kind, or_dash(event.status), what, rule]
 }
 
-fn subject_of(event: &Event) -> String {
-    let text = |field: &Option<String>| field.clone().unwrap_or_default();
-    let authority = || text(&event.host) + &event.port.map_or(String::new(), |port| format!(":{port}"));
-    match event.kind {
-        RecordKind::Call | RecordKind::Began if event.parts.is_empty() => text(&event.tool),
-        RecordKind::Call | RecordKind::Began => format!("{} ({})", text(&event.tool), parts_of(event)),
-        RecordKind::Request => format!("{} {}{}", text(&event.method), authority(), text(&event.path)),
-        RecordKind::Tunnel => format!("{} (uninspected)", authority()),
-        RecordKind::Change => super::changes::summary(&text(&event.operation), &event.changes),
-        RecordKind::Gap if event.lost == Some(0) => "records may be missing".into(),
-        RecordKind::Gap => format!("{} lost", count(event.lost.unwrap_or(0), "record")),
+pub fn subject_of(event: &Event) -> String {
+    match (event.kind, &event.operation) {
+        (RecordKind::Change, Some(operation)) => super::changes::summary(operation, &event.changes),
+        _ => record::subject_of(event),
     }
-}
-
-fn parts_of(event: &Event) -> String {
-    let named = event.parts.iter().take(SHOWN_PARTS).map(|part| {
-        [&part.command, &part.start, &part.path, &part.host].into_iter().flatten().next().unwrap_or(&part.name).as_str()
-    });
-    named.chain((event.parts.len() > SHOWN_PARTS).then_some("…")).collect::<Vec<_>>().join(", ")
 }
 
 /// Columns of a fixed width, since later rows are not known.

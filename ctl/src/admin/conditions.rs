@@ -17,21 +17,24 @@ pub struct Flags {
     /// Only if the arguments compare so, by == != < <= > >= like matches or host. Repeat it for all of several
     #[arg(long = "where", id = "where", value_name = "FIELD OP VALUE")]
     arguments: Vec<String>,
+    /// Only once the run has this label. Repeat it for any of several
+    #[arg(long, value_name = "LABEL")]
+    after: Vec<String>,
 }
 
 impl From<Flags> for Conditions {
-    fn from(Flags { command, path, arguments }: Flags) -> Self {
-        Self { command, path, arguments }
+    fn from(Flags { command, path, arguments, after }: Flags) -> Self {
+        Self { command, path, arguments, after }
     }
 }
 
 /// Each condition, after the word for its kind.
-pub fn of_policy(Conditions { command, path, arguments }: &Conditions) -> Vec<(&'static str, &str)> {
-    labelled([("command", command), ("path", path), ("where", arguments)])
+pub fn of_policy(Conditions { command, path, arguments, after }: &Conditions) -> Vec<(&'static str, &str)> {
+    labelled([("command", command), ("path", path), ("where", arguments), ("after", after)])
 }
 
-pub fn of_host_rule(HostConditions { method, path }: &HostConditions) -> Vec<(&'static str, &str)> {
-    labelled([("method", method), ("path", path)])
+pub fn of_host_rule(HostConditions { method, path, after }: &HostConditions) -> Vec<(&'static str, &str)> {
+    labelled([("method", method), ("path", path), ("after", after)])
 }
 
 fn labelled<'a, const N: usize>(lists: [(&'static str, &'a Vec<String>); N]) -> Vec<(&'static str, &'a str)> {

@@ -33,12 +33,15 @@ pub struct Args {
     /// What ~ stands for [default: the agent's home]
     #[arg(long, value_name = "DIR", value_parser = values::directory)]
     home: Option<String>,
+    /// Suppose that the run has this label. Repeat it for several
+    #[arg(long, value_name = "LABEL")]
+    after: Vec<String>,
 }
 
 impl Args {
     pub async fn run(self, cx: &Context) -> Result<()> {
-        let Self { tool, agent, server, arguments, cwd, home } = self;
-        let question = Question { tool, agent, server, arguments, cwd, home };
+        let Self { tool, agent, server, arguments, cwd, home, after } = self;
+        let question = Question { tool, agent, server, arguments, cwd, home, after };
         let answer: Explanation = cx.client.post(&cx.org_route("explain"), &question).await?;
         warnings::show(&answer.warnings);
         if question.server.is_none() {
@@ -50,13 +53,17 @@ impl Args {
 
 fn describe(answer: &Explanation) -> String {
     let Explanation { action, rule, reason, names, matches, outcome, outcome_reason, parts, disabled, .. } = answer;
-    let summary = fields([
-        ("Verdict", action.to_string()),
-        ("Rule", or_dash(rule.as_ref())),
-        ("Why", reason.clone()),
-        ("Seen as", names.join(", ")),
-        ("Outcome", outcome_reason.as_ref().map_or(outcome.to_string(), |reason| format!("{outcome}: {reason}"))),
-    ]);
+    let summary = fields(
+        [
+            ("Verdict", action.to_string()),
+            ("Rule", or_dash(rule.as_ref())),
+            ("Why", reason.clone()),
+            ("Seen as", names.join(", ")),
+            ("Outcome", outcome_reason.as_ref().map_or(outcome.to_string(), |reason| format!("{outcome}: {reason}"))),
+        ]
+        .into_iter()
+        .chain((!answer.marks.is_empty()).then(|| ("Marks", answer.marks.join(", ")))),
+    );
     let part_rows = parts.iter().map(|PartVerdict { name, text, action, rule, unknown }| {
         cells![text, name, action, or_dash(rule.as_ref()) + if unknown.is_some() { " (by an unknown)" } else { "" }]
     });

@@ -33,6 +33,9 @@ pub enum Command {
         /// Only requests whose path matches, such as '/repos/**'. Repeat it for any of several; '!GLOB' excepts
         #[arg(long, value_name = "GLOB")]
         path: Vec<String>,
+        /// Only once the run has this label. Repeat it for any of several
+        #[arg(long, value_name = "LABEL")]
+        after: Vec<String>,
     },
     /// List the org's host rules
     List,
@@ -44,11 +47,12 @@ impl Command {
     pub async fn run(self, cx: &Context) -> Result<()> {
         let rules = cx.org_route("host-rules");
         match self {
-            Self::Add { name, allow, deny, tunnel, agent, method, path } => {
+            Self::Add { name, allow, deny, tunnel, agent, method, path, after } => {
                 let flags = [(HostAction::Allow, allow), (HostAction::Deny, deny), (HostAction::Tunnel, tunnel)];
                 let chosen = flags.into_iter().find_map(|(action, host)| Some((action, host?)));
                 let (action, host) = chosen.context("give --allow, --deny or --tunnel")?;
-                let rule = HostRule { name, subject: agent, host, action, when: HostConditions { method, path } };
+                let rule =
+                    HostRule { name, subject: agent, host, action, when: HostConditions { method, path, after } };
                 let row: Saved<HostRule> = cx.client.post(&rules, &rule).await?;
                 cx.out.show(&row, |row| format!("Added host rule {}: {}.", row.value.name, describe(&row.value)))?;
                 warnings::show(&row.warnings);

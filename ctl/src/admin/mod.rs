@@ -16,10 +16,13 @@ pub mod preset;
 pub mod registry;
 pub mod replay;
 pub mod rollout;
+pub mod runs;
 pub mod secret;
+pub mod server;
 pub mod stats;
 pub mod status;
 pub mod tool;
+pub mod usage;
 mod warnings;
 
 use crate::client::{Context, Route};

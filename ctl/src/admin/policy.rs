@@ -21,7 +21,9 @@ pub enum Command {
   toolgatectl policy add careful --ask 'mcp:github:*' --class destructive
   toolgatectl policy add no-force --deny local:shell --command 'git push --force' --command 'git push -f'
   toolgatectl policy add stay-in --deny local:write --path '/**' --path '!$WORKSPACE/**'
-  toolgatectl policy add big --ask 'mcp:bank:pay' --where 'amount > 100'")]
+  toolgatectl policy add big --ask 'mcp:bank:pay' --where 'amount > 100'
+  toolgatectl policy add read-web --watch local:fetch --marks web
+  toolgatectl policy add then-ask --ask local:shell --command 'git push' --after web")]
     Add(Add),
     /// List the org's rules
     List,
@@ -34,7 +36,7 @@ pub enum Command {
   toolgatectl policy set careful --disable
   toolgatectl policy set big --where 'amount > 500'
 
---command, --path and --where each replace that list, and keep the other two.")]
+--command, --path, --where and --after each replace that list, and keep the others.")]
     Set(Set),
     /// Remove a rule
     Remove { name: String },
@@ -55,6 +57,9 @@ pub struct Add {
     /// Hold calls of the tools that match until an admin answers
     #[arg(long, group = "action", value_name = "PATTERN")]
     ask: Option<String>,
+    /// Decide nothing, and only give the run the label in --marks
+    #[arg(long, group = "action", value_name = "PATTERN", requires = "marks")]
+    watch: Option<String>,
     #[command(flatten)]
     details: Details,
     /// Save the rule switched off
@@ -78,12 +83,15 @@ struct Details {
     /// On a deny or ask rule: only tools of this class
     #[arg(long, ignore_case = true, value_parser = word(ToolClass::ALL, ToolClass::as_str))]
     class: Option<ToolClass>,
+    /// On a watch, allow or ask rule: a matching call that passes gives its run this label
+    #[arg(long, value_name = "LABEL")]
+    marks: Vec<String>,
 }
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action")), group(ArgGroup::new("change").required(true).multiple(true).args([
     "allow", "deny", "ask", "tool", "agent", "priority", "limit", "class", "no_limit", "no_class", "enable", "disable",
-    "command", "path", "where", "no_conditions",
+    "command", "path", "where", "no_conditions", "after", "watch", "marks", "no_marks",
 ])))]
 #[command(override_usage = "toolgatectl policy set <NAME> <OPTIONS>")]
 pub struct Set {
@@ -97,6 +105,9 @@ pub struct Set {
     /// Make it an ask rule
     #[arg(long, group = "action", value_name = "PATTERN")]
     ask: Option<Option<String>>,
+    /// Make it a watch rule
+    #[arg(long, group = "action", value_name = "PATTERN")]
+    watch: Option<Option<String>>,
     /// Change only the pattern
     #[arg(long, group = "action", value_name = "PATTERN")]
     tool: Option<String>,
@@ -108,6 +119,9 @@ pub struct Set {
     /// Drop the class
     #[arg(long, conflicts_with = "class")]
     no_class: bool,
+    /// Drop the labels that it gives
+    #[arg(long, conflicts_with = "marks")]
+    no_marks: bool,
     /// Switch the rule on
     #[arg(long, conflicts_with = "disable")]
     enable: bool,
@@ -157,8 +171,9 @@ impl Command {
 
 impl Add {
     fn into_policy(self) -> Result<Policy> {
-        let (action, tool) = chosen(self.allow, self.deny, self.ask).context("give --allow, --deny or --ask")?;
-        let Details { agent, priority, limit, class } = self.details;
+        let (action, tool) =
+            chosen(self.allow, self.deny, self.ask, self.watch).context("give --allow, --deny or --ask")?;
+        let Details { agent, priority, limit, class, marks } = self.details;
         Ok(Policy {
             name: self.name,
             subject: agent.unwrap_or(EVERY_AGENT.into()),
@@ -169,6 +184,7 @@ impl Add {
             limit,
             class,
             when: self.when.into(),
+            marks,
         })
     }
 }
@@ -183,9 +199,10 @@ impl Set {
             command: list(given.command, kept.command),
             path: list(given.path, kept.path),
             arguments: list(given.arguments, kept.arguments),
+            after: list(given.after, kept.after),
         };
-        let (action, tool) = chosen(self.allow, self.deny, self.ask).unzip();
-        let Details { agent, priority, limit, class } = self.details;
+        let (action, tool) = chosen(self.allow, self.deny, self.ask, self.watch).unzip();
+        let Details { agent, priority, limit, class, marks } = self.details;
         PolicyPatch {
             subject: agent,
             tool: tool.flatten().or(self.tool),
@@ -195,12 +212,13 @@ impl Set {
             limit: (self.no_limit || limit.is_some()).then_some(limit),
             class: (self.no_class || class.is_some()).then_some(class),
             when: changes.then_some(Some(when)),
+            marks: (self.no_marks || !marks.is_empty()).then_some(marks),
         }
     }
 }
 
-fn chosen<T>(allow: Option<T>, deny: Option<T>, ask: Option<T>) -> Option<(Action, T)> {
-    let flags = [(Action::Allow, allow), (Action::Deny, deny), (Action::Ask, ask)];
+fn chosen<T>(allow: Option<T>, deny: Option<T>, ask: Option<T>, watch: Option<T>) -> Option<(Action, T)> {
+    let flags = [(Action::Allow, allow), (Action::Deny, deny), (Action::Ask, ask), (Action::Watch, watch)];
     flags.into_iter().find_map(|(action, value)| Some((action, value?)))
 }
 
@@ -216,6 +234,7 @@ pub(super) fn describe(policy: &Policy) -> String {
     let parts = [
         Some(format!("{} {} for {}", policy.action, policy.tool, describe_subject(&policy.subject))),
         conditions::whole(conditions::of_policy(&policy.when)),
+        (!policy.marks.is_empty()).then(|| format!("marks {}", policy.marks.join(", "))),
         policy.class.map(|class| format!("class {class}")),
         policy.limit.as_ref().map(|limit| format!("limit {limit}")),
         (policy.priority != DEFAULT_PRIORITY).then(|| format!("priority {}", policy.priority)),
@@ -227,7 +246,8 @@ pub(super) fn describe(policy: &Policy) -> String {
 pub(super) const HEADER: [&str; 9] = ["NAME", "ACTION", "TOOL", "AGENT", "PRIORITY", "LIMIT", "CLASS", "STATE", "WHEN"];
 
 pub(super) fn row_of(policy: &Policy) -> [String; 9] {
-    let Policy { name, subject, tool, action, priority, enabled, limit, class, when } = policy;
+    let Policy { name, subject, tool, action, priority, enabled, limit, class, when, marks } = policy;
+    let action = if marks.is_empty() { action.to_string() } else { format!("{action}, marks {}", marks.join(" ")) };
     let (state, when) = (on_off(*enabled), conditions::brief(conditions::of_policy(when)));
     cells![name, action, tool, subject, priority, or_dash(limit.as_ref()), or_dash(*class), state, when]
 }

@@ -1,4 +1,4 @@
-//! `server` and `peer`: the MCP and the A2A registry, which differ only in that a server can be trusted.
+//! `server` and `peer`: the MCP and the A2A registry. Only a server can be trusted or pinned.
 
 use super::switch;
 use crate::{
@@ -15,7 +15,8 @@ pub enum Command<R: Registry> {
     /// Give a URL a name that rules can use
     Add {
         name: String,
-        url: String,
+        #[arg(required = !R::HAS_TRUST)]
+        url: Option<String>,
         #[command(flatten)]
         credential: CredentialArgs,
         #[command(flatten)]
@@ -69,6 +70,14 @@ pub trait Registry: clap::Args {
     /// What rules call the entry.
     fn pattern(name: &str) -> String;
     fn trusted(&self) -> Option<bool>;
+
+    fn pinned(&self) -> Option<bool> {
+        None
+    }
+
+    fn is_stdio(&self) -> bool {
+        false
+    }
 }
 
 #[derive(clap::Args)]
@@ -79,6 +88,15 @@ pub struct Servers {
     /// Assume the worst of each of its tools, as for a new server
     #[arg(long)]
     untrusted: bool,
+    /// Pin its first whole list of tools. One that changes or is added is hidden and refused until it is accepted
+    #[arg(long, conflicts_with = "unpin")]
+    pin: bool,
+    /// Forget the pinned list
+    #[arg(long)]
+    unpin: bool,
+    /// For add: it has no URL, and runs behind `mcp-stdio` under this name
+    #[arg(long, conflicts_with_all = ["url", "trusted", "credential_file"])]
+    stdio: bool,
 }
 
 impl Registry for Servers {
@@ -92,6 +110,14 @@ impl Registry for Servers {
 
     fn trusted(&self) -> Option<bool> {
         switch(self.trusted, self.untrusted)
+    }
+
+    fn pinned(&self) -> Option<bool> {
+        switch(self.pin, self.unpin)
+    }
+
+    fn is_stdio(&self) -> bool {
+        self.stdio
     }
 }
 
@@ -118,7 +144,16 @@ impl<R: Registry> Command<R> {
         match self {
             Self::Add { name, url, credential, registry } => {
                 let trusted = registry.trusted().unwrap_or(false);
-                let entry = NewEndpoint { name, url, trusted, credential: credential.read()? };
+                let (stdio, pinned) = (registry.is_stdio(), registry.pinned().unwrap_or(false));
+                ensure!(stdio || url.is_some(), "give the server's URL, or --stdio");
+                let entry = NewEndpoint {
+                    name,
+                    url: url.unwrap_or_default(),
+                    stdio,
+                    pinned,
+                    trusted,
+                    credential: credential.read()?,
+                };
                 cx.out.show(&cx.client.post(&entries, &entry).await?, |Row { value, .. }: &Row<EndpointView>| {
                     format!("Added {noun} {}. Rules match it as {}.", value.name, R::pattern(&value.name))
                 })
@@ -127,9 +162,20 @@ impl<R: Registry> Command<R> {
                 let rows: Vec<Row<EndpointView>> = cx.client.get(&entries).await?;
                 let empty = format!("No {noun}s in org {}. Add one with `{} {noun} add NAME URL`.", cx.org(), cx.ctl());
                 if R::HAS_TRUST {
-                    cx.out.list(&rows, &empty, ["NAME", "URL", "CREDENTIAL", "TRUSTED"], |Row { value, .. }| {
-                        cells![value.name, value.url, yes_no(value.has_credential), yes_no(value.trusted)]
-                    })
+                    cx.out.list(
+                        &rows,
+                        &empty,
+                        ["NAME", "URL", "CREDENTIAL", "TRUSTED", "PINNED"],
+                        |Row { value, .. }| {
+                            cells![
+                                value.name,
+                                place_of(value),
+                                yes_no(value.has_credential),
+                                yes_no(value.trusted),
+                                yes_no(value.pinned)
+                            ]
+                        },
+                    )
                 } else {
                     cx.out.list(&rows, &empty, ["NAME", "URL", "CREDENTIAL"], |Row { value, .. }| {
                         cells![value.name, value.url, yes_no(value.has_credential)]
@@ -140,7 +186,8 @@ impl<R: Registry> Command<R> {
             Self::Set { name, url, credential, no_credential, registry } => {
                 let credential = credential.read()?;
                 let credential = (no_credential || credential.is_some()).then_some(credential);
-                let patch = EndpointPatch { url, trusted: registry.trusted(), credential };
+                let patch = EndpointPatch { url, trusted: registry.trusted(), pinned: registry.pinned(), credential };
+                ensure!(!registry.is_stdio(), "--stdio is for `server add`: remove the server, and add it anew");
                 ensure!(patch != EndpointPatch::default(), "nothing to change; see `toolgatectl {noun} set --help`");
                 cx.out.show(&cx.client.patch(&entries.join(&name), &patch).await?, details::<R>)
             }
@@ -150,14 +197,19 @@ impl<R: Registry> Command<R> {
 }
 
 fn details<R: Registry>(row: &Row<EndpointView>) -> String {
-    let EndpointView { name, url, trusted, has_credential } = &row.value;
+    let EndpointView { name, trusted, has_credential, pinned, .. } = &row.value;
     let mut lines = vec![
         ("Name", name.clone()),
-        ("URL", url.clone()),
+        ("URL", place_of(&row.value).into()),
         ("In rules", R::pattern(name)),
         ("Credential", yes_no(*has_credential).into()),
     ];
     lines.extend(R::HAS_TRUST.then(|| ("Trusted", yes_no(*trusted).into())));
+    lines.extend(R::HAS_TRUST.then(|| ("Pinned", yes_no(*pinned).into())));
     lines.extend([("Created", time(row.created_at)), ("Updated", time(row.updated_at))]);
     fields(lines)
+}
+
+fn place_of(entry: &EndpointView) -> &str {
+    if entry.stdio { "(stdio)" } else { &entry.url }
 }

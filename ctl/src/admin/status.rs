@@ -5,7 +5,7 @@ use crate::{
     terminal::output::{fields, time, unread_api},
 };
 use anyhow::Result;
-use toolgate_api::{Mode, Status};
+use toolgate_api::{ChangedServer, Mode, Status};
 
 pub async fn run(cx: &Context) -> Result<()> {
     cx.out.show(&cx.client.get(&Route::api("status")).await?, |status: &Status| {
@@ -34,6 +34,12 @@ pub async fn run(cx: &Context) -> Result<()> {
                 format!("{stops} freezes or ended tokens, which a restart would undo. Is the disk full?"),
             ));
         }
+        lines.extend(status.changed_servers.iter().map(|ChangedServer { org, server, tools }| {
+            (
+                "Changed tools",
+                format!("{tools} of {server} in org {org} are hidden; see `toolgatectl server tools {server}`"),
+            )
+        }));
         lines.extend(status.unread_apis.iter().map(|api| ("Unread API", unread_api(api))));
         fields(lines)
     })

@@ -42,6 +42,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Add an agent, apply the preset `coding`, and take over the model keys in this environment
+    Init(crate::setup::init::Args),
+    /// Run the daemon from mounted files, as the container image does
+    Sidecar(crate::setup::sidecar::Args),
     /// Show the daemon's addresses, mode and health
     Status,
     /// Orgs: separate sets of agents and rules
@@ -108,9 +112,10 @@ enum Command {
         subcommand,
         after_help = "Examples:
   toolgatectl server add github https://mcp.example.com/mcp --credential-file token.txt
-  toolgatectl server set github --trusted"
+  toolgatectl server set github --trusted --pin
+  toolgatectl server tools github"
     )]
-    Server(registry::Command<registry::Servers>),
+    Server(admin::server::Command),
     /// Named A2A agents
     #[command(
         subcommand,
@@ -151,6 +156,26 @@ enum Command {
   toolgatectl audit tail --kind call"
     )]
     Audit(admin::audit::Command),
+    /// What each run of an agent did, and what it cost
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl runs list --agent coder
+  toolgatectl runs show 3f9c01ab52de"
+    )]
+    Runs(admin::runs::Command),
+    /// Sum the tokens and the cost of models' answers
+    #[command(after_help = "Example:
+  toolgatectl usage --since 7d --by model")]
+    Usage(admin::usage::Args),
+    /// Limits on what agents spend on models
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  toolgatectl budget add daily --tokens 2M/day
+  toolgatectl budget add ci --cost 5 --per-run --agent builder"
+    )]
+    Budget(admin::usage::BudgetCommand),
     /// Count tool calls by tool and agent
     #[command(after_help = "Example:
   toolgatectl stats --since 24h")]
@@ -247,6 +272,8 @@ impl Cli {
     pub async fn run(self) -> Result<ExitCode> {
         let cx = &Context { client: Client::new(self.socket), out: Output { json: self.json }, chosen_org: self.org };
         match self.command {
+            Command::Init(args) => args.run(cx).await?,
+            Command::Sidecar(args) => return args.run(cx).await,
             Command::Status => admin::status::run(cx).await?,
             Command::Org(command) => command.run(cx).await?,
             Command::Agent(command) => command.run(cx).await?,
@@ -261,6 +288,9 @@ impl Cli {
             Command::Leaks { mode } => admin::secret::leaks(cx, mode).await?,
             Command::Approval(command) => command.run(cx).await?,
             Command::Audit(command) => return command.run(cx).await,
+            Command::Runs(command) => command.run(cx).await?,
+            Command::Usage(args) => args.run(cx).await?,
+            Command::Budget(command) => command.run(cx).await?,
             Command::Stats(period) => admin::stats::run(cx, period.into()).await?,
             Command::Mode { mode } => admin::org::mode(cx, mode).await?,
             Command::Suggest(period) => admin::rollout::suggest(cx, period.into()).await?,

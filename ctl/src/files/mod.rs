@@ -8,7 +8,7 @@ mod yaml;
 
 pub use guard::{guard_yaml, read_guard};
 pub use rules::{RulesDraft, rules_yaml};
-pub use secret::{read_aws_key, read_secret};
+pub use secret::{read_aws_key, read_secret, read_secrets};
 
 use anyhow::{Context, Result, ensure};
 use std::{

@@ -37,6 +37,7 @@ struct Written {
     peers: Option<Vec<Endpoint>>,
     tools: Option<Vec<ToolMapping>>,
     leaks: Option<LeakMode>,
+    budgets: Option<Vec<toolgate_api::Budget>>,
     expect: Option<Vec<Expectation>>,
 }
 
@@ -67,6 +68,7 @@ impl RulesDraft {
             servers: written.servers.unwrap_or_default(),
             peers: written.peers.unwrap_or_default(),
             tools: written.tools,
+            budgets: written.budgets,
             leaks: LeakSection(written.leaks),
             expect: written.expect.unwrap_or_default(),
         };

@@ -34,3 +34,17 @@ fn prompt() -> Result<String> {
     outcome?;
     Ok(line)
 }
+
+/// A sidecar's list of secrets, without their values.
+pub fn read_secrets(path: &Path) -> Result<Vec<toolgate_api::NewSecret>> {
+    #[derive(serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Written {
+        version: u32,
+        secrets: Vec<toolgate_api::NewSecret>,
+    }
+    let source = super::source::Source::read(path)?;
+    let Written { version, secrets } = source.parse()?;
+    anyhow::ensure!(version == 1, source.place(&format!("version: this toolgatectl reads version 1, not {version}")));
+    Ok(secrets)
+}

@@ -62,6 +62,16 @@ impl Account {
         }
     }
 
+    /// Touches files with this user's rights, and so follows none of its links with root's.
+    pub fn acting_as<T>(account: Option<&Self>, work: impl FnOnce() -> T) -> T {
+        let Some(Self { uid, gid, .. }) = account else { return work() };
+        let (group, user) = (unistd::setfsgid(Gid::from_raw(*gid)), unistd::setfsuid(Uid::from_raw(*uid)));
+        let done = work();
+        unistd::setfsuid(user);
+        unistd::setfsgid(group);
+        done
+    }
+
     /// What makes a process this user for good. It does not allocate, so it can run between fork and exec.
     pub fn switch(&self) -> impl Fn() -> nix::Result<()> + Send + Sync + use<> {
         let groups: Vec<_> = self.groups.iter().copied().map(Gid::from_raw).collect();

@@ -20,16 +20,29 @@ pub struct Args {
     /// How long that token lasts [default: 30d]
     #[arg(long, value_name = "DURATION", requires = "agent", value_parser = values::duration)]
     ttl: Option<Duration>,
+    /// The proxy's address as the agent sees it, such as toolgate:8877 from another container
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    proxy: Option<String>,
+    /// The CA bundle's path as the agent sees it
+    #[arg(long, value_name = "FILE", value_parser = values::directory)]
+    bundle: Option<String>,
+}
+
+fn address(text: &str) -> Result<String, String> {
+    let text = text.trim_start_matches("http://").trim_end_matches('/');
+    toolgate_policy::HostPort::parse(text, None).map(|_| text.into()).map_err(|_| "write it like toolgate:8877".into())
 }
 
 impl Args {
     pub async fn run(self, cx: &Context) -> Result<()> {
         let status: Status = cx.client.get(&Route::api("status")).await?;
-        let proxy = variables::proxy_address(&status)?;
+        let proxy = self.proxy.clone().unwrap_or(variables::proxy_address(&status)?.to_string());
         let token: Option<AgentToken> = match &self.agent {
             Some(agent) => {
-                let new =
-                    NewAgentToken { ttl_seconds: self.ttl.map(|ttl| ttl.as_secs()), ..workplace::token_for(None) };
+                let new = NewAgentToken {
+                    ttl_seconds: self.ttl.map(|ttl| ttl.as_secs()),
+                    ..workplace::token_for(None, None)
+                };
                 Some(cx.client.post(&tokens_route(cx, agent), &new).await?)
             }
             None => None,
@@ -38,12 +51,16 @@ impl Args {
             warn_if_nobody_is_served(&status);
         }
         let mut variables = variables::placeholders(cx, self.agent.as_deref()).await?;
-        variables.extend(variables::for_agent(proxy, &status.bundle_file, token.as_ref()));
+        variables.extend(variables::for_agent(
+            proxy,
+            self.bundle.as_ref().unwrap_or(&status.bundle_file),
+            token.as_ref(),
+        ));
         if cx.out.json {
             return cx.out.show(&variables, |_| String::new());
         }
         // Printed as it is: a shell must get each value exactly.
-        let exports = variables.iter().map(|(name, value)| format!("export {name}={}", quoted(value)));
+        let exports = variables.iter().map(|(name, value)| variables::export(name, value));
         output::print(&exports.collect::<Vec<_>>().join("\n"))
     }
 }
@@ -56,8 +73,4 @@ pub(super) fn warn_if_nobody_is_served(status: &Status) {
     if !status.anonymous {
         output::note("note: the daemon refuses callers with no token, unless their uid is an agent's. Add --agent ID.");
     }
-}
-
-fn quoted(value: &str) -> String {
-    format!("'{}'", value.replace('\'', r"'\''"))
 }

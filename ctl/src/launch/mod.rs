@@ -5,9 +5,10 @@ mod confine;
 mod doctor;
 mod env;
 mod lease;
-mod process;
+pub mod process;
+mod refusals;
 mod run;
-mod variables;
+pub mod variables;
 mod workplace;
 
 use crate::client::Context;

@@ -6,6 +6,7 @@ use super::{
     env::warn_if_nobody_is_served,
     lease::Lease,
     process::{self, Supervisor},
+    refusals,
     variables::{self, Variables},
     workplace,
 };
@@ -25,9 +26,13 @@ use std::{
 use tempfile::NamedTempFile;
 use toolgate_api::{Admin, AgentToken, Permission, Status};
 
+const REFUSED: u8 = 3;
+const REPORT_WITHIN: std::time::Duration = std::time::Duration::from_secs(5);
+
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   toolgatectl run --agent coder -- codex
+  toolgatectl run --agent coder --confine --workspace . -- claude
   sudo toolgatectl run --agent coder --user alice --confine -- claude
 
 Exits as the command does, or with 128 plus the number of the signal that ended it.")]
@@ -41,29 +46,42 @@ pub struct Args {
     /// Make the proxy its only way to the network, and hide the daemon and the host's sockets
     #[arg(long)]
     confine: bool,
+    /// Exit with 3 if the command succeeds though something was refused
+    #[arg(long, requires = "agent")]
+    fail_on_refusal: bool,
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     words: Vec<OsString>,
+    #[command(flatten)]
+    files: confine::Flags,
 }
 
 impl Args {
     pub async fn run(self, cx: &Context) -> Result<ExitCode> {
         let account = self.user.as_deref().map(Account::find).transpose()?.flatten();
         let status: Status = cx.client.get(&Route::api("status")).await?;
-        self.warn(cx, &status, account.as_ref()).await?;
+        let files = confine::Files::plan(&self.files, account.as_ref(), &self.words)?;
+        self.warn(cx, &status, account.as_ref(), files.is_some()).await?;
+        let workspace = files.as_ref().map(|files| files.workspace.clone());
         let placeholders = variables::placeholders(cx, self.agent.as_deref()).await?;
+        let started = jiff::Timestamp::now();
         let lease = match &self.agent {
-            Some(agent) => Some(Lease::take(cx, agent, workplace::token_for(account.as_ref())).await?),
+            Some(agent) => Some(Lease::take(cx, agent, workplace::token_for(account.as_ref(), workspace)).await?),
             None => None,
         };
         let token = lease.as_ref().map(|lease| &lease.token);
         let ended = match self.confine {
-            true => confine::run(&status, cx.client.socket(), token, placeholders, account, &self.words).await,
+            true => confine::run(&status, cx.client.socket(), token, placeholders, account, files, &self.words).await,
             false => self.unconfined(&status, token, placeholders, account.as_ref()).await,
         };
-        if let Some(lease) = lease {
-            lease.end().await;
+        let Some(lease) = lease else { return ended };
+        let run = lease.token.token_id.clone();
+        lease.end().await;
+        let (ended, report) = (ended?, tokio::time::timeout(REPORT_WITHIN, refusals::report(cx, &run, started)).await);
+        if !self.fail_on_refusal || ended != ExitCode::SUCCESS {
+            return Ok(ended);
         }
-        ended
+        let was_refused = report.map_err(Into::into).flatten().context("cannot tell whether anything was refused")?;
+        Ok(if was_refused { ExitCode::from(REFUSED) } else { ended })
     }
 
     async fn unconfined(
@@ -84,12 +102,12 @@ impl Args {
         Supervisor::new()?.run(command, account).await
     }
 
-    async fn warn(&self, cx: &Context, status: &Status, account: Option<&Account>) -> Result<()> {
+    async fn warn(&self, cx: &Context, status: &Status, account: Option<&Account>, has_workspace: bool) -> Result<()> {
         if self.agent.is_none() {
             warn_if_nobody_is_served(status);
         }
         if self.confine {
-            if account.map_or(geteuid().is_root(), |account| account.uid == 0) {
+            if !has_workspace && account.map_or(geteuid().is_root(), |account| account.uid == 0) {
                 output::note(
                     "note: --confine leaves root's files writable, which is a way out, and as root an agent's own \
                      sandbox (bubblewrap, in Codex) cannot start in it. Add --user USER.",

@@ -48,7 +48,7 @@ pub async fn placeholders(cx: &client::Context, agent: Option<&str>) -> Result<V
     Ok(secrets.into_iter().filter(is_theirs).flat_map(|secret| secret.variables).collect())
 }
 
-pub fn for_agent(proxy: SocketAddr, bundle_file: &str, token: Option<&AgentToken>) -> Variables {
+pub fn for_agent(proxy: impl std::fmt::Display, bundle_file: &str, token: Option<&AgentToken>) -> Variables {
     let credentials = token.map_or_else(String::new, |AgentToken { id, token, .. }| {
         const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
         format!("{}:{}@", utf8_percent_encode(id, RESERVED), utf8_percent_encode(token, RESERVED))
@@ -64,5 +64,11 @@ pub fn for_agent(proxy: SocketAddr, bundle_file: &str, token: Option<&AgentToken
     variables.insert("TOOLGATE_URL".into(), format!("http://{proxy}"));
     // Empty without an agent, so that an earlier agent's token does not linger.
     variables.insert("TOOLGATE_TOKEN".into(), token.map_or_else(String::new, |token| token.token.clone()));
+    variables.insert("TOOLGATE_RUN".into(), token.and_then(|token| token.run.clone()).unwrap_or_default());
     variables
+}
+
+/// As a line for a shell.
+pub fn export(name: &str, value: &str) -> String {
+    format!("export {name}='{}'", value.replace('\'', r"'\''"))
 }

@@ -138,15 +138,14 @@ impl Wrapper {
         for (task, failed) in &seen.tasks {
             self.end(task, if *failed { Ending::Failed } else { Ending::Completed }).await;
         }
-        if seen.tools.is_empty() {
+        if seen.listed.tools.is_empty() && seen.listed.instructions.is_none() && !seen.listed.last_page {
             return self.output.send(line).await;
         }
-        let listed = ToolNames { server: self.server.clone(), tools: seen.tools };
+        let listed = ToolNames { server: self.server.clone(), ..seen.listed };
         match self.daemon.ask_briefly::<ToolNames>("/api/calls/visible", &listed).await {
-            Ok(visible) => {
-                let mut seen = Seen { visible: Some(visible.tools.into_iter().collect()), ..Seen::default() };
-                self.output.send(filter_message(&line, &mut seen).unwrap_or(line)).await;
-            }
+            Ok(visible) => self.output.send(narrowed(line, visible)).await,
+            // A client can start without the server's instructions.
+            Err(_) if listed.tools.is_empty() => self.output.send(narrowed(line, ToolNames::default())).await,
             // A client would keep an empty list, and could not tell its user why.
             Err(refusal) => {
                 for (id, _) in &seen.answers {
@@ -257,9 +256,15 @@ impl Server for Wrapper {
     }
 }
 
+fn narrowed(line: Vec<u8>, ToolNames { tools, instructions, .. }: ToolNames) -> Vec<u8> {
+    let (visible, hides_instructions) = (Some(tools.into_iter().collect()), instructions.is_none());
+    filter_message(&line, &mut Seen { visible, hides_instructions, ..Seen::default() }).unwrap_or(line)
+}
+
 #[derive(Default)]
 struct Seen {
-    tools: Vec<String>,
+    listed: ToolNames,
+    hides_instructions: bool,
     answers: Vec<(RequestId, bool)>,
     /// `None` until the daemon has been asked.
     visible: Option<HashSet<String>>,
@@ -269,12 +274,22 @@ struct Seen {
 
 impl Observer for Seen {
     fn lists(&mut self, tool: &ListedTool) -> bool {
-        self.tools.push(tool.name.clone());
+        self.listed.tools.push(tool.name.clone());
+        self.listed.definitions.push(tool.definition.clone());
         self.visible.as_ref().is_none_or(|visible| visible.contains(&tool.name))
     }
 
     fn answered(&mut self, id: &RequestId, failed: bool) {
         self.answers.push((id.clone(), failed));
+    }
+
+    fn list_ended(&mut self) {
+        self.listed.last_page = true;
+    }
+
+    fn instructs(&mut self, instructions: &str) -> bool {
+        self.listed.instructions = Some(instructions.into());
+        !self.hides_instructions
     }
 
     fn endpoint(&mut self, _: &str) {}

@@ -37,7 +37,7 @@ pub fn uid(text: &str) -> Result<u32, String> {
 }
 
 /// A time, or how long ago. Without an offset it is in UTC, as every time that is printed.
-fn moment(text: &str) -> Result<Timestamp, String> {
+pub fn moment(text: &str) -> Result<Timestamp, String> {
     let ago = || Timestamp::now().checked_sub(duration(text).ok()?).ok();
     let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
     let moment = text.parse().ok().or_else(ago).or_else(in_utc);

@@ -13,6 +13,7 @@ crate::words! {
         PolicyDenied = "policy_denied",
         GuardBlocked = "guard_blocked",
         RateLimited = "rate_limited",
+        BudgetSpent = "budget_spent",
         Authentication = "authentication_error",
         AgentOnly = "agent_only",
         SsrfBlocked = "ssrf_blocked",
@@ -30,6 +31,7 @@ impl ErrorType {
         match self {
             Self::SsrfBlocked | Self::BadRequest => 400,
             Self::Authentication => 401,
+            Self::BudgetSpent => 402,
             Self::PolicyDenied | Self::GuardBlocked | Self::AgentOnly => 403,
             Self::NotFound => 404,
             Self::TooLarge => 413,
@@ -130,9 +132,18 @@ pub struct CallOutcome {
 }
 
 /// The body of `POST /api/calls/visible`, and its answer, in which the denied tools are left out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ToolNames {
     pub server: String,
     pub tools: Vec<String>,
+    /// For pinning: each of the tools as its server listed it, in JSON.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub definitions: Vec<String>,
+    /// Whether the list ends with this page.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub last_page: bool,
+    /// The server's own. The answer has them only if the agent may see them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
 }

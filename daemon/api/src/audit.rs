@@ -1,6 +1,6 @@
 //! The audit trail's records, and the questions that can be asked of it.
 
-use crate::{Action, Callee, Difference, Hints, RecordedPart, Surface};
+use crate::{Action, Callee, Difference, Hints, RecordedPart, Surface, Tokens};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -58,6 +58,8 @@ pub struct Event {
     pub org: Option<String>,
     pub agent: Option<String>,
     pub task: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
     pub surface: Option<Surface>,
     pub tool: Option<String>,
     pub status: Option<CallStatus>,
@@ -125,6 +127,15 @@ pub struct Event {
     /// The format of a key that it held, or `secret.NAME`. The key is never recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leak: Option<String>,
+    /// The labels that the call gave its run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<String>,
+    /// The model that a request asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Left out where its answer gave no counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Tokens>,
     /// Who made a change, or answered an approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actor: Option<String>,
@@ -149,6 +160,7 @@ pub struct AuditQuery {
     pub org: Option<String>,
     pub agent: Option<String>,
     pub task: Option<String>,
+    pub run: Option<String>,
     /// The record's `tool` or one of its `names`, with an optional trailing `*`.
     pub tool: Option<String>,
     pub status: Option<CallStatus>,

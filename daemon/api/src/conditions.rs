@@ -21,11 +21,14 @@ pub struct Conditions {
     /// All of these comparisons on the arguments, such as `amount > 100`.
     #[serde(rename = "where", deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<String>,
+    /// The run has any of these labels.
+    #[serde(deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
 }
 
 impl Conditions {
     pub fn is_empty(&self) -> bool {
-        self.command.is_empty() && self.path.is_empty() && self.arguments.is_empty()
+        self.command.is_empty() && self.path.is_empty() && self.arguments.is_empty() && self.after.is_empty()
     }
 }
 
@@ -39,16 +42,19 @@ pub struct HostConditions {
     /// Any of these globs, such as `/repos/**`, and none of those that start with `!`.
     #[serde(deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<String>,
+    /// The run has any of these labels.
+    #[serde(deserialize_with = "one_or_more", skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
 }
 
 impl HostConditions {
     pub fn is_empty(&self) -> bool {
-        self.method.is_empty() && self.path.is_empty()
+        self.method.is_empty() && self.path.is_empty() && self.after.is_empty()
     }
 }
 
 /// An empty list is refused: read as no condition, it would widen its rule to every call.
-fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+pub(crate) fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     struct Texts;
 
     impl<'de> Visitor<'de> for Texts {

@@ -15,6 +15,7 @@ pub mod paths;
 mod registry;
 mod rollout;
 mod rules;
+mod runs;
 mod secret;
 mod status;
 
@@ -29,6 +30,7 @@ pub use org::*;
 pub use registry::*;
 pub use rollout::*;
 pub use rules::*;
+pub use runs::*;
 pub use secret::*;
 pub use status::*;
 

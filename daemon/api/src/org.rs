@@ -92,6 +92,9 @@ pub struct AgentToken {
     pub token: String,
     /// Names the token in routes and records. It is no secret.
     pub token_id: String,
+    /// For a further token: the run that it stands for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Timestamp>,
     /// Set when adding this agent ended anonymous access.
@@ -113,4 +116,11 @@ pub struct NewAgentToken {
     pub workspace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home: Option<String>,
+}
+
+/// A token that an operator made, in place of all that the agent has.
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OwnToken {
+    pub token: String,
 }

@@ -1,6 +1,6 @@
 //! Rules as a file, and what surrounds it: differences, replay and history.
 
-use crate::{Action, Endpoint, HostRule, LOCAL, LeakMode, LeakSection, Policy, Question, ToolMapping};
+use crate::{Action, Budget, Endpoint, HostRule, LOCAL, LeakMode, LeakSection, Policy, Question, ToolMapping};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -28,6 +28,9 @@ pub struct RulesFile {
     /// Left out, the org's stays as it is.
     #[serde(default, skip_serializing_if = "LeakSection::is_left_out")]
     pub leaks: LeakSection,
+    /// Left out, the org's stay as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budgets: Option<Vec<Budget>>,
     /// Verdicts that these rules must give, or the file is refused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub expect: Vec<Expectation>,
@@ -35,8 +38,8 @@ pub struct RulesFile {
 
 impl Default for RulesFile {
     fn default() -> Self {
-        let (policies, hosts, servers, peers, tools, leaks, expect) = Default::default();
-        Self { version: 1, policies, hosts, servers, peers, tools, leaks, expect }
+        let (policies, hosts, servers, peers, tools, leaks, budgets, expect) = Default::default();
+        Self { version: 1, policies, hosts, servers, peers, tools, leaks, budgets, expect }
     }
 }
 
@@ -44,11 +47,15 @@ impl RulesFile {
     /// With the lowest version that holds it, so that an older Toolgate takes all that it would read rightly, and no more.
     pub fn in_lowest_version(mut self) -> Self {
         let is_new = self.policies.iter().any(|policy| !policy.when.is_empty() || policy.tool.starts_with(LOCAL))
+            || self.policies.iter().any(|policy| !policy.marks.is_empty())
+            || self.servers.iter().any(|server| server.pinned || server.stdio)
+            || self.budgets.as_ref().is_some_and(|budgets| !budgets.is_empty())
             || self.hosts.iter().any(|rule| !rule.when.is_empty())
             || self.tools.as_ref().is_some_and(|tools| !tools.is_empty())
             || self.leaks.0.is_some_and(|mode| mode != LeakMode::Off);
         self.leaks.0.take_if(|_| !is_new);
         self.tools.take_if(|_| !is_new);
+        self.budgets.take_if(|_| !is_new);
         Self { version: if is_new { 2 } else { 1 }, ..self }
     }
 }
@@ -68,13 +75,16 @@ pub struct Expectation {
     pub cwd: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home: Option<String>,
+    /// The labels that the run has.
+    #[serde(default, deserialize_with = "crate::conditions::one_or_more", skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
     pub action: Action,
 }
 
 impl Expectation {
     pub fn question(&self) -> Question {
-        let Self { tool, agent, server, arguments, cwd, home, .. } = self.clone();
-        Question { tool, agent, server, arguments, cwd, home }
+        let Self { tool, agent, server, arguments, cwd, home, after, .. } = self.clone();
+        Question { tool, agent, server, arguments, cwd, home, after }
     }
 }
 

@@ -15,6 +15,8 @@ crate::words! {
         Allow = "allow",
         Deny = "deny",
         Ask = "ask",
+        /// For a rule that only marks. It is never a verdict.
+        Watch = "watch",
     }
 }
 
@@ -49,13 +51,27 @@ pub struct Policy {
     pub class: Option<ToolClass>,
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub when: Conditions,
+    /// The labels that a matching call gives its run, if it passes.
+    #[serde(default, deserialize_with = "crate::conditions::one_or_more", skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<String>,
 }
 
 impl Policy {
     /// An enabled rule for every agent, at the default priority.
     pub fn new(name: impl Into<String>, action: Action, tool: impl Into<String>) -> Self {
         let (name, tool, subject, when) = (name.into(), tool.into(), every_agent(), Conditions::default());
-        Self { name, subject, tool, action, priority: DEFAULT_PRIORITY, enabled: true, limit: None, class: None, when }
+        Self {
+            name,
+            subject,
+            tool,
+            action,
+            priority: DEFAULT_PRIORITY,
+            enabled: true,
+            limit: None,
+            class: None,
+            when,
+            marks: Vec::new(),
+        }
     }
 }
 
@@ -110,6 +126,8 @@ pub struct PolicyPatch {
     /// Replaces all of the rule's conditions.
     #[serde(default, deserialize_with = "crate::nullable", skip_serializing_if = "Option::is_none")]
     pub when: Option<Option<Conditions>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub marks: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -145,6 +163,9 @@ pub struct Question {
     pub cwd: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home: Option<String>,
+    /// The labels that the run has.
+    #[serde(default, deserialize_with = "crate::conditions::one_or_more", skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -165,6 +186,9 @@ pub struct Explanation {
     /// What the agent would be told, or why the outcome is not the verdict.
     pub outcome_reason: Option<String>,
     pub parts: Vec<PartVerdict>,
+    /// The labels that the call would give its run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<String>,
     /// The rules that would match if they were switched on.
     pub disabled: Vec<Policy>,
     pub warnings: Vec<String>,

@@ -43,6 +43,8 @@ pub struct Status {
     /// Where answers have held tool calls that no rule saw, since the daemon started. The latest come first.
     #[serde(default)]
     pub unread_apis: Vec<UnreadApi>,
+    #[serde(default)]
+    pub changed_servers: Vec<crate::ChangedServer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -1,6 +1,7 @@
 //! Quotas: `10/min`, and a sliding window that counts against one.
 
 use crate::validate::{Invalid, quoted};
+use serde::{Deserialize, Serialize};
 use std::{collections::VecDeque, fmt, str::FromStr, time::Duration};
 
 const UNITS: [(&str, u64); 4] = [("sec", 1), ("min", 60), ("hour", 3600), ("day", 86_400)];
@@ -35,46 +36,61 @@ impl fmt::Display for Limit {
     }
 }
 
-/// No stretch of one period ever holds more calls than the limit. Times count from any fixed start.
-#[derive(Default)]
+/// What was counted in the last period. Times count from any fixed start.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Window {
     slices: VecDeque<Slice>,
-    calls: u32,
+    total: u64,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Slice {
     first: Duration,
-    last: Duration,
-    calls: u32,
+    ends: Duration,
+    count: u64,
 }
 
 impl Window {
-    /// Counts a call, or says how long it must wait.
+    /// Counts a call, or says how long it must wait. No stretch of one period ever holds more calls than the limit.
     pub fn charge(&mut self, limit: Limit, now: Duration) -> Result<(), Duration> {
-        while let Some(expired) = self.slices.pop_front_if(|slice| slice.last + limit.period <= now) {
-            self.calls -= expired.calls;
-        }
-        if let Some(oldest) = self.slices.front().filter(|_| self.calls >= limit.calls) {
-            return Err(oldest.last + limit.period - now);
-        }
-        self.calls += 1;
-        match self.slices.back_mut().filter(|slice| now < slice.first + limit.period / SLICES) {
-            Some(slice) => (slice.last, slice.calls) = (now, slice.calls + 1),
-            None => self.slices.push_back(Slice { first: now, last: now, calls: 1 }),
-        }
+        self.wait_until_under(limit.calls.into(), now).map_or(Ok(()), Err)?;
+        self.add(1, limit.period, now);
         Ok(())
+    }
+
+    pub fn add(&mut self, count: u64, period: Duration, now: Duration) {
+        self.total = self.total(now).saturating_add(count);
+        let ends = now + period;
+        match self.slices.back_mut().filter(|slice| now < slice.first + period / SLICES) {
+            Some(slice) => (slice.ends, slice.count) = (ends, slice.count.saturating_add(count)),
+            None => self.slices.push_back(Slice { first: now, ends, count }),
+        }
+    }
+
+    pub fn total(&mut self, now: Duration) -> u64 {
+        while let Some(expired) = self.slices.pop_front_if(|slice| slice.ends <= now) {
+            self.total = self.total.saturating_sub(expired.count);
+        }
+        self.total
+    }
+
+    /// `None` if it is under `most` now.
+    pub fn wait_until_under(&mut self, most: u64, now: Duration) -> Option<Duration> {
+        let mut excess = self.total(now).checked_sub(most)?;
+        let frees_enough = |slice: &&Slice| excess.checked_sub(slice.count).map(|rest| excess = rest).is_none();
+        self.slices.iter().find(frees_enough).map(|slice| slice.ends.saturating_sub(now))
     }
 
     /// Takes back the last call that was counted.
     pub fn refund(&mut self) {
         if let Some(slice) = self.slices.back_mut() {
-            (slice.calls, self.calls) = (slice.calls - 1, self.calls - 1);
+            (slice.count, self.total) = (slice.count - 1, self.total - 1);
         }
-        self.slices.pop_back_if(|slice| slice.calls == 0);
+        self.slices.pop_back_if(|slice| slice.count == 0);
     }
 
     /// Whether forgetting the window would change nothing.
-    pub fn is_idle(&self, limit: Limit, now: Duration) -> bool {
-        self.slices.back().is_none_or(|slice| slice.last + limit.period <= now)
+    pub fn is_idle(&self, now: Duration) -> bool {
+        self.slices.back().is_none_or(|slice| slice.ends <= now)
     }
 }

@@ -49,7 +49,7 @@ pub fn check_name(field: &str, name: &str) -> Result<(), Invalid> {
     Err(Invalid::new(field, format!("{} is not a valid name: {rule}", quoted(name))))
 }
 
-fn check_subject(subject: &str) -> Result<(), Invalid> {
+pub(crate) fn check_subject(subject: &str) -> Result<(), Invalid> {
     if subject == EVERY_AGENT { Ok(()) } else { check_name("subject", subject) }
 }
 
@@ -90,7 +90,25 @@ pub(crate) fn limit_of(policy: &Policy) -> Result<Option<Limit>, Invalid> {
     if !allows && policy.limit.is_some() {
         return Err(Invalid::new("limit", "applies only to an allow rule. Remove it, or change the action"));
     }
+    match (policy.action, policy.marks.is_empty()) {
+        (Action::Watch, true) => {
+            return Err(Invalid::new("marks", "is missing, and a watch rule does nothing else. Give a label"));
+        }
+        (Action::Deny, false) => {
+            return Err(Invalid::new("marks", "a denied call sets no label. Use watch, allow or ask"));
+        }
+        _ => check_labels("marks", &policy.marks)?,
+    }
+    check_labels("when.after", &policy.when.after)?;
     policy.limit.as_deref().map(str::parse).transpose()
+}
+
+pub(crate) fn check_labels(field: &str, labels: &[String]) -> Result<(), Invalid> {
+    const MAX_LABELS: usize = 16;
+    if labels.len() > MAX_LABELS {
+        return Err(Invalid::new(field, format!("takes at most {MAX_LABELS} labels")));
+    }
+    labels.iter().try_for_each(|label| check_name(field, label))
 }
 
 pub fn check_host_rule(rule: &HostRule) -> Result<(), Invalid> {
@@ -101,6 +119,7 @@ pub fn check_host_rule(rule: &HostRule) -> Result<(), Invalid> {
 pub(crate) fn pattern_of(rule: &HostRule) -> Result<HostPattern, Invalid> {
     check_name("name", &rule.name)?;
     check_subject(&rule.subject)?;
+    check_labels("when.after", &rule.when.after)?;
     rule.host.parse()
 }
 
@@ -125,8 +144,22 @@ pub fn check_endpoint(endpoint: &Endpoint) -> Result<(), Invalid> {
     place_of(endpoint).map(drop)
 }
 
-/// Checks the whole entry. An error never quotes the URL, which may hold a secret.
-pub(crate) fn place_of(endpoint: &Endpoint) -> Result<(HostPort, Url), Invalid> {
+/// `None` for a server on stdio.
+pub(crate) fn place_of(endpoint: &Endpoint) -> Result<Option<(HostPort, Url)>, Invalid> {
+    match endpoint {
+        Endpoint { stdio: false, .. } => url_of(endpoint).map(Some),
+        Endpoint { url, trusted: false, .. } if url.is_empty() => check_name("name", &endpoint.name).map(|()| None),
+        _ => Err(Invalid::new("stdio", "such a server has no URL, and is never trusted. Leave those out")),
+    }
+}
+
+/// Peers list no tools.
+pub fn check_peer(endpoint: &Endpoint) -> Result<(), Invalid> {
+    let field = [("pinned", endpoint.pinned), ("stdio", endpoint.stdio)].into_iter().find(|(_, is_set)| *is_set);
+    field.map_or(Ok(()), |(field, _)| Err(Invalid::new(field, "is only for MCP servers. Leave it out")))
+}
+
+fn url_of(endpoint: &Endpoint) -> Result<(HostPort, Url), Invalid> {
     check_name("name", &endpoint.name)?;
     if endpoint.name.eq_ignore_ascii_case(BUILTIN_SERVER) {
         return Err(Invalid::new("name", format!("{BUILTIN_SERVER:?} is the built-in server. Choose another name")));

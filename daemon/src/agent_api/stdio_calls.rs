@@ -40,12 +40,22 @@ pub fn end(cx: &Context, id: &str, outcome: CallOutcome) -> Result<(), Failure> 
     was_open.then_some(()).ok_or_else(|| Failure::new(Fault::NotFound, "this agent has no open call with that id"))
 }
 
-pub fn visible(cx: &Context, mut listed: ToolNames) -> Result<ToolNames, Failure> {
-    let to = destination(listed.server.clone())?;
-    let offered = |tool: &String| cx.api.gate.offers(&cx.caller, &to, &Tool::Mcp(tool.clone()));
+pub fn visible(cx: &Context, listed: ToolNames) -> Result<ToolNames, Failure> {
+    let ToolNames { server, mut tools, definitions, last_page, instructions } = listed;
+    let (gate, caller, to) = (&cx.api.gate, &cx.caller, &destination(server.clone())?);
     // Judging a name costs about as much as scanning this many bytes.
-    limits::scan(listed.tools.len() * 256, || listed.tools.retain(offered));
-    Ok(listed)
+    let size = tools.len() * 256 + definitions.iter().map(String::len).sum::<usize>();
+    let mut definitions = definitions.iter();
+    let offered = |tool: &String| {
+        gate.note_listed(caller, to, tool, definitions.next().map_or("", String::as_str))
+            && gate.offers(caller, to, &Tool::Mcp(tool.clone()))
+    };
+    limits::scan(size, || tools.retain(offered));
+    if last_page {
+        gate.note_list_ended(caller, to);
+    }
+    let instructions = instructions.filter(|text| gate.note_instructions(caller, to, text));
+    Ok(ToolNames { server, tools, instructions, ..ToolNames::default() })
 }
 
 fn destination(server: String) -> Result<Destination, Failure> {

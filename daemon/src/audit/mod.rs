@@ -6,9 +6,11 @@ mod anchor;
 mod line;
 mod queue;
 mod recovery;
+mod runs;
 mod search;
 mod segment;
 mod stats;
+mod summaries;
 #[cfg(test)]
 mod tests;
 mod trail;
@@ -17,6 +19,7 @@ mod writer;
 
 pub use line::gap;
 pub use queue::Priority;
+pub use runs::{Runs, story};
 pub use search::Scanned;
 
 use crate::config::audit::{Config, OnFull};
@@ -38,7 +41,8 @@ pub struct Audit(Arc<Inner>);
 struct Inner {
     dir: PathBuf,
     queue: Arc<Queue>,
-    summaries: stats::Summaries,
+    calls: summaries::Summaries<stats::Calls>,
+    runs: summaries::Summaries<Runs>,
     recovered: Mutex<recovery::Recovered>,
     writer: Mutex<Option<JoinHandle<()>>>,
 }
@@ -65,7 +69,7 @@ impl Audit {
         recovered.gaps.drain(..).for_each(|gap| queue.push(&gap, Priority::Ran));
         let writer = writer::spawn(trail, queue.clone()).context("cannot start the audit writer")?;
         let (dir, recovered, writer) = (dir.into(), Mutex::new(recovered), Mutex::new(Some(writer)));
-        Ok(Self(Arc::new(Inner { dir, queue, summaries: Default::default(), recovered, writer })))
+        Ok(Self(Arc::new(Inner { dir, queue, calls: Default::default(), runs: Default::default(), recovered, writer })))
     }
 
     /// The marks of the calls that the last run left without a record.
@@ -135,7 +139,13 @@ impl Audit {
     /// Blocks.
     pub fn stats(&self, org: &str, period: &Period) -> io::Result<Stats> {
         self.catch_up()?;
-        self.0.summaries.stats(&self.0.dir, org, period, jiff::Timestamp::now())
+        Ok(self.0.calls.over(&self.0.dir, org, period)?.into_stats(period, jiff::Timestamp::now()))
+    }
+
+    /// Blocks.
+    pub fn runs(&self, org: &str, period: &Period) -> io::Result<Runs> {
+        self.catch_up()?;
+        self.0.runs.over(&self.0.dir, org, period)
     }
 
     /// Blocks. Visits an org's events, oldest first, in constant memory.

@@ -134,6 +134,7 @@ pub fn matches(query: &AuditQuery, event: &Event) -> bool {
         && (query.kind.is_some() || event.kind != RecordKind::Began)
         && is(&query.agent, &event.agent)
         && is(&query.task, &event.task)
+        && is(&query.run, &event.run)
         && is(&query.status, &event.status)
         && is(&query.surface, &event.surface)
         && is(&query.kind, &Some(event.kind))
@@ -155,6 +156,7 @@ impl Sieve {
         // The likeliest to be rare come first.
         let groups = [
             (query.monitored == Some(true)).then(|| vec![r#""monitored":true"#.into()]),
+            query.run.as_ref().map(|run| vec![field("run", run)]),
             query.task.as_ref().map(|task| vec![field("task", task)]),
             query.tool.as_ref().map(|pattern| vec![tool(pattern)]),
             query.status.map(|status| vec![field("status", status.as_str())]),

@@ -1,15 +1,9 @@
-//! Counts an org's calls. Each file's counts are cached, so asking again reads only the two ends of the period.
+//! Counts an org's calls.
 
-use super::search::{self, Sieve};
-use super::segment::{self, Segment};
+use super::{search::Sieve, segment, summaries::Summary};
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use quick_cache::{Weighter, unsync::Cache};
 use serde::Deserialize;
 use std::collections::{BTreeMap, HashMap};
-use std::io;
-use std::ops::{ControlFlow, Range};
-use std::path::Path;
 use toolgate_api::{AuditQuery, Bucket, CallStatus, Counts, Period, RecordKind, Stats, Tally};
 
 /// A tally names the busiest, and counts the others together.
@@ -17,17 +11,11 @@ const MAX_NAMES: usize = 1000;
 /// While counting. When there are this many, the less busy half goes.
 const MAX_COUNTED: usize = 8 * MAX_NAMES;
 const OTHER: &str = "(other)";
-const CACHE_BYTES: u64 = 16 << 20;
 const MAX_BUCKETS: i64 = 60;
 const MINUTES_A_DAY: i64 = 24 * 60;
 
-/// By org and file. The lock is held while counting, so that many consoles cost one scan.
-pub struct Summaries(Mutex<Cache<(String, u64), Summary, BySize>>);
-
-/// The calls in the first `len` bytes of a file, or in a period.
 #[derive(Default)]
-struct Summary {
-    len: u64,
+pub struct Calls {
     tools: Tallies,
     agents: Tallies,
     hosts: Tallies,
@@ -51,48 +39,31 @@ struct Call {
     monitored: bool,
 }
 
-impl Default for Summaries {
-    fn default() -> Self {
-        Self(Mutex::new(Cache::with_weighter(CACHE_BYTES, BySize)))
-    }
-}
-
-impl Summaries {
-    pub fn stats(&self, dir: &Path, org: &str, period: &Period, now: Timestamp) -> io::Result<Stats> {
-        let mut cache = self.0.lock();
-        let mut total = Summary::default();
-        for first_seq in segment::list(dir)? {
-            let Some(segment) = Segment::open(dir, first_seq)? else { continue };
-            let range = search::during(&segment, period)?;
-            if range != (0..segment.len) {
-                total.count(&segment, range, org)?;
-                continue;
-            }
-            let key = (org.to_owned(), first_seq);
-            let cached = cache.remove(&key).map(|(_, summary)| summary);
-            let mut summary = cached.filter(|summary| summary.len <= segment.len).unwrap_or_default();
-            summary.count(&segment, summary.len..segment.len, org)?;
-            summary.len = segment.len;
-            total.merge(&summary);
-            cache.insert(key, summary);
-        }
-        Ok(total.into_stats(period, now))
-    }
-}
-
-impl Summary {
-    fn count(&mut self, segment: &Segment, range: Range<u64>, org: &str) -> io::Result<()> {
+impl Summary for Calls {
+    fn count(&mut self, org: &str, block: &[u8]) {
         let sieve =
             Sieve::new(&AuditQuery { org: Some(org.into()), kind: Some(RecordKind::Call), ..Default::default() });
-        let count_block = |block: &[u8]| {
-            let lines = segment::lines(block).filter(|line| sieve.may_hold(line));
-            let calls = lines.filter_map(|line| serde_json::from_slice::<Call>(line).ok());
-            calls.filter(|call| call.kind == RecordKind::Call && call.org == org).for_each(|call| self.add(&call));
-            ControlFlow::<()>::Continue(())
-        };
-        segment.forward(range, count_block).map(drop)
+        let lines = segment::lines(block).filter(|line| sieve.may_hold(line));
+        let calls = lines.filter_map(|line| serde_json::from_slice::<Call>(line).ok());
+        calls.filter(|call| call.kind == RecordKind::Call && call.org == org).for_each(|call| self.add(&call));
     }
 
+    fn merge(&mut self, other: &Self) {
+        for (ours, theirs) in
+            [(&mut self.tools, &other.tools), (&mut self.agents, &other.agents), (&mut self.hosts, &other.hosts)]
+        {
+            theirs.0.iter().for_each(|(name, counts)| ours.add(name, counts));
+        }
+        other.minutes.iter().for_each(|(minute, counts)| add(self.minutes.entry(*minute).or_default(), counts));
+    }
+
+    fn size(&self) -> usize {
+        let names = [&self.tools, &self.agents, &self.hosts].into_iter().flat_map(|tallies| tallies.0.keys());
+        64 * self.minutes.len() + names.map(|name| 96 + name.len()).sum::<usize>()
+    }
+}
+
+impl Calls {
     fn add(&mut self, call: &Call) {
         let is = |status| u64::from(call.status == status);
         let (completed, failed) = (is(CallStatus::Completed), is(CallStatus::Failed));
@@ -109,16 +80,7 @@ impl Summary {
         }
     }
 
-    fn merge(&mut self, other: &Self) {
-        for (ours, theirs) in
-            [(&mut self.tools, &other.tools), (&mut self.agents, &other.agents), (&mut self.hosts, &other.hosts)]
-        {
-            theirs.0.iter().for_each(|(name, counts)| ours.add(name, counts));
-        }
-        other.minutes.iter().for_each(|(minute, counts)| add(self.minutes.entry(*minute).or_default(), counts));
-    }
-
-    fn into_stats(self, period: &Period, now: Timestamp) -> Stats {
+    pub fn into_stats(self, period: &Period, now: Timestamp) -> Stats {
         let seen = self.minutes.keys().copied();
         let last = seen.clone().chain([minute(period.until.unwrap_or(now))]).max().unwrap_or_default();
         let first = seen.chain(period.since.map(minute)).fold(last, i64::min);
@@ -194,14 +156,4 @@ fn add(sum: &mut Counts, more: &Counts) {
     sum.denied += more.denied;
     sum.blocked += more.blocked;
     sum.monitored += more.monitored;
-}
-
-#[derive(Clone)]
-struct BySize;
-
-impl Weighter<(String, u64), Summary> for BySize {
-    fn weight(&self, _: &(String, u64), summary: &Summary) -> u64 {
-        let names = [&summary.tools, &summary.agents, &summary.hosts].into_iter().flat_map(|tallies| tallies.0.keys());
-        (512 + 64 * summary.minutes.len() + names.map(|name| 96 + name.len()).sum::<usize>()) as u64
-    }
 }

@@ -4,6 +4,7 @@ pub mod audit;
 mod example;
 mod live;
 mod upstream_proxy;
+mod webhook_secret;
 
 pub use live::LiveConfig;
 pub use upstream_proxy::UpstreamProxy;
@@ -15,7 +16,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::{fs, time::Duration};
 use toolgate_api::paths;
-use toolgate_policy::{AddressException, HostPattern};
+use toolgate_policy::{AddressException, HostPattern, Prices};
 use url::Url;
 
 /// Declares a section with each key's default beside it.
@@ -50,6 +51,8 @@ section!(Config {
     timeouts: Timeouts = Timeouts::default(),
     audit: audit::Config = audit::Config::default(),
     secrets: Secrets = Secrets::default(),
+    prices: Prices = Prices::default(),
+    otel: Otel = Otel::default(),
     ca: Ca = Ca::default(),
     log: Log = Log::default(),
 });
@@ -74,6 +77,8 @@ impl Secrets {
         std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from).into_iter().chain(self.dir.clone()).collect()
     }
 }
+
+section!(Otel { endpoint: Option<Url> = None });
 
 section!(Log { level: LogLevel = LogLevel::Info });
 
@@ -134,6 +139,7 @@ section!(Approvals {
     max_pending: usize = 1024,
     max_pending_per_agent: usize = 64,
     webhook: Option<Url> = None,
+    webhook_secret_file: Option<webhook_secret::WebhookSecret> = None,
 });
 
 section!(Limits {
@@ -198,7 +204,12 @@ impl Config {
     pub fn load(file: Option<&Path>) -> Result<Self> {
         let Some(file) = file else { return Ok(Self::default()) };
         let text = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-        Self::parse(&text).with_context(|| format!("bad config in {}", file.display()))
+        let mut config = Self::parse(&text).with_context(|| format!("bad config in {}", file.display()))?;
+        // For `toolgatectl sidecar`, which gives the daemon its rules only once it listens.
+        if std::env::var_os("TOOLGATE_DENY_ANONYMOUS").is_some() {
+            config.proxy.anonymous = Anonymous::Deny;
+        }
+        Ok(config)
     }
 
     fn parse(text: &str) -> Result<Self> {
@@ -260,9 +271,10 @@ impl Config {
             ensure!(one != other || one.port() == 0, "{keys} are both {one}; give each its own port");
         }
         self.audit.check()?;
-        if let Some(url) = &approvals.webhook {
-            let plain = matches!(url.scheme(), "http" | "https") && url.username().is_empty();
-            ensure!(plain, "approvals.webhook: must be an http or https URL with no user name");
+        self.prices.check()?;
+        for (key, url) in [("approvals.webhook", &approvals.webhook), ("otel.endpoint", &self.otel.endpoint)] {
+            let is_plain = |url: &Url| matches!(url.scheme(), "http" | "https") && url.username().is_empty();
+            ensure!(url.iter().all(is_plain), "{key}: must be an http or https URL with no user name");
         }
         Ok(())
     }

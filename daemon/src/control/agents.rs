@@ -7,9 +7,9 @@ use super::{
     reply::{Result, created, no_content, off_runtime, ok},
     tokens,
 };
-use crate::state::{Error, Records};
+use crate::state::{Error, Records, token::TokenHash};
 use jiff::Timestamp;
-use toolgate_api::{ANONYMOUS_AGENT, Agent, AgentPatch, AgentToken, EVERY_AGENT, NewAgent, NewAgentToken};
+use toolgate_api::{ANONYMOUS_AGENT, Agent, AgentPatch, AgentToken, EVERY_AGENT, NewAgent, NewAgentToken, OwnToken};
 use toolgate_policy::check_name;
 
 const ANONYMOUS_ENDED: &str = "This is the first agent, so callers with no credentials are refused from now on, \
@@ -99,6 +99,33 @@ pub async fn rotate(caller: OrgWriter, AgentId(id): AgentId) -> Result {
         tokens::mint(org, &id, None, NewAgentToken::default())
     });
     ok(rotated.await?.0)
+}
+
+/// Giving the same token again changes nothing.
+pub async fn set_token(caller: OrgWriter, AgentId(id): AgentId, Body(OwnToken { token }): Body<OwnToken>) -> Result {
+    let is_plain = token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if !is_plain || !(32..=256).contains(&token.len()) {
+        return Err(Error::Invalid(
+            "token: must be 32 to 256 letters or digits, as `openssl rand -hex 32` prints".into(),
+        ));
+    }
+    let (hash, name) = (TokenHash::of(&token), caller.name.clone());
+    let set = caller.daemon.state.change(caller.admin.clone(), "agent.rotate", move |records| {
+        let tokens = records.orgs.iter().flat_map(|(org, it)| it.tokens.values().map(move |token| (org, token)));
+        let holder =
+            tokens.into_iter().find(|(_, token)| token.hash == hash).map(|(org, it)| org == name && it.agent == id);
+        if holder == Some(false) || records.admin_tokens.values().any(|token| token.hash == hash) {
+            return Err(Error::Conflict("token: is in use. Make another".into()));
+        }
+        let org = records.orgs.edit(&name)?;
+        if holder.is_none() {
+            org.tokens.retain(|token| token.agent != id);
+            let minted = tokens::mint(org, &id, None, NewAgentToken::default())?;
+            org.tokens.edit(&minted.token_id)?.hash = hash;
+        }
+        org.agents.find(&id).cloned()
+    });
+    ok(set.await?.0)
 }
 
 pub async fn freeze(caller: OrgWriter, AgentId(id): AgentId) -> Result {

@@ -30,6 +30,7 @@ pub async fn revoke(caller: OrgWriter, Name(id): Name) -> Result {
     let revoked = caller.daemon.gate.end_standing_approval(&caller.name, &id).ok_or_else(unknown)?;
     let change = Difference { kind: "approval".into(), name: id, before: Some(json!(revoked)), after: None };
     caller.daemon.state.record(&caller.admin.actor, "approval.revoke", Some(caller.name.clone()), vec![change]);
+    super::reply::off_runtime(move || caller.daemon.gate.save().map_err(Error::unavailable)).await?;
     no_content()
 }
 

@@ -17,6 +17,7 @@ mod reply;
 mod rollout;
 mod routes;
 mod rules;
+mod runs;
 mod secrets;
 mod status;
 mod table;

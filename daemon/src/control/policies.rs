@@ -23,6 +23,7 @@ pub async fn update(caller: OrgWriter, Name(name): Name, Body(patch): Body<Polic
             limit: patch.limit.unwrap_or(old.limit),
             class: patch.class.unwrap_or(old.class),
             when: patch.when.map_or(old.when, Option::unwrap_or_default),
+            marks: patch.marks.unwrap_or(old.marks),
         };
         check_policy(&policy)?;
         org.policies.put_row(&name, policy)

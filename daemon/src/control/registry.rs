@@ -1,14 +1,14 @@
 //! The registries of MCP servers and A2A peers. A credential goes in and is never shown again.
 
 use super::{
-    access::OrgWriter,
+    access::{OrgReader, OrgWriter},
     extract::{Body, Name},
-    reply::{Result, ok},
+    reply::{Result, off_runtime, ok},
     rules::{Resource, view},
 };
 use crate::state::{Error, Registered, RuleKind};
 use http::{HeaderName, HeaderValue};
-use toolgate_api::{Credential, Endpoint, EndpointPatch, EndpointView, NewEndpoint};
+use toolgate_api::{AcceptTools, Credential, Endpoint, EndpointPatch, EndpointView, NewEndpoint};
 use toolgate_policy::check_endpoint;
 
 const MAX_SECRET_BYTES: usize = 16 << 10;
@@ -27,6 +27,8 @@ pub async fn update<K: RuleKind<Rule = Registered>>(
             name: name.clone(),
             url: patch.url.unwrap_or_else(|| old.endpoint.url.clone()),
             trusted: patch.trusted.unwrap_or(old.endpoint.trusted),
+            pinned: patch.pinned.unwrap_or(old.endpoint.pinned),
+            stdio: old.endpoint.stdio,
         };
         let is_kept = patch.credential.is_none();
         let entry = Registered { endpoint, credential: patch.credential.unwrap_or_else(|| old.credential.clone()) };
@@ -39,6 +41,18 @@ pub async fn update<K: RuleKind<Rule = Registered>>(
         K::of_mut(org).put_row(&name, entry)
     });
     ok(view(&updated.await?.0))
+}
+
+pub async fn tools(caller: OrgReader, Name(name): Name) -> Result {
+    off_runtime(move || ok(caller.daemon.gate.pinned_tools(&caller.name, &name)?)).await
+}
+
+pub async fn accept(caller: OrgWriter, Name(name): Name, Body(which): Body<AcceptTools>) -> Result {
+    off_runtime(move || {
+        caller.daemon.gate.accept_tools(&caller.admin.actor, &caller.name, &name, &which)?;
+        ok(caller.daemon.gate.pinned_tools(&caller.name, &name)?)
+    })
+    .await
 }
 
 impl Resource for Registered {
@@ -62,13 +76,13 @@ impl Resource for Registered {
 }
 
 impl From<NewEndpoint> for Registered {
-    fn from(NewEndpoint { name, url, trusted, credential }: NewEndpoint) -> Self {
-        Self { endpoint: Endpoint { name, url, trusted }, credential }
+    fn from(NewEndpoint { name, url, stdio, pinned, trusted, credential }: NewEndpoint) -> Self {
+        Self { endpoint: Endpoint { name, url, stdio, pinned, trusted }, credential }
     }
 }
 
 impl From<Registered> for EndpointView {
-    fn from(Registered { endpoint: Endpoint { name, url, trusted }, credential }: Registered) -> Self {
-        Self { name, url, trusted, has_credential: credential.is_some() }
+    fn from(Registered { endpoint: Endpoint { name, url, stdio, pinned, trusted }, credential }: Registered) -> Self {
+        Self { name, url, stdio, pinned, trusted, has_credential: credential.is_some() }
     }
 }

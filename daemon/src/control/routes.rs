@@ -6,11 +6,11 @@ use super::{
     reply::{Result, off_runtime, ok},
     rollout,
     rules::{self, Resource},
-    secrets, status,
+    runs, secrets, status,
     table::{self, Route, delete, get, patch, post, put},
     tokens, trail,
 };
-use crate::state::{Hosts, Peers, Policies, Registered, RuleKind, Servers, Tools};
+use crate::state::{Budgets, Hosts, Peers, Policies, Registered, RuleKind, Servers, Tools};
 use http::StatusCode;
 use toolgate_api::*;
 
@@ -28,6 +28,8 @@ pub fn all() -> Vec<Route> {
         registry::<Peers>("ORG/peers", "A2A peer"),
         rollout(),
         secrets(),
+        kind::<Budgets, _>("ORG/budgets", "budgets", "a budget"),
+        runs(),
     ];
     groups.into_iter().flatten().collect()
 }
@@ -76,6 +78,9 @@ fn agents() -> Vec<Route> {
             .gives::<Agent>(),
         delete("ORG/agents/{agent}", agents::remove, "Remove an agent").empty(GONE),
         post("ORG/agents/{agent}/rotate", agents::rotate, "Replace all of an agent's tokens").gives::<AgentToken>(),
+        put("ORG/agents/{agent}/token", agents::set_token, "Replace them with a given one")
+            .takes::<OwnToken>()
+            .gives::<Agent>(),
         post("ORG/agents/{agent}/freeze", agents::freeze, "Cut an agent off").gives::<Agent>(),
         post("ORG/agents/{agent}/thaw", agents::thaw, "Serve a frozen agent again").gives::<Agent>(),
         post("ORG/agents/{agent}/tokens", tokens::add, "Mint a further token")
@@ -118,6 +123,23 @@ fn registry<K: RuleKind<Rule = Registered>>(all: &str, noun: &str) -> Vec<Route>
     let mut routes = kind::<K, _>(all, &format!("{noun}s"), &format!("an {noun}"));
     routes.push(change.takes::<EndpointPatch>().gives::<Row<EndpointView>>());
     routes
+}
+
+fn runs() -> Vec<Route> {
+    vec![
+        get("ORG/runs", runs::list, "List runs, the latest first").query::<RunQuery>().lists::<Run>(),
+        get("ORG/runs/{name}", runs::show, "Show what a run did").gives::<RunStory>(),
+        delete("ORG/runs/{name}/labels", runs::clear, "Take a run's labels off").empty(GONE),
+        get("ORG/usage", runs::usage, "Sum the tokens and cost of models' answers")
+            .query::<UsageQuery>()
+            .defines::<UsageKey>()
+            .lists::<UsageRow>(),
+        get("ORG/spending", runs::spending, "Show what is spent of each budget").lists::<Spending>(),
+        get("ORG/servers/{name}/tools", registry::tools, "List a pinned server's tools").lists::<PinnedTool>(),
+        post("ORG/servers/{name}/accept", registry::accept, "Accept changed or new tools")
+            .takes::<AcceptTools>()
+            .lists::<PinnedTool>(),
+    ]
 }
 
 fn secrets() -> Vec<Route> {

@@ -9,8 +9,8 @@ use super::{
 use crate::state::{OrgSnapshot, Rule, RuleKind};
 use serde::{Serialize, de::DeserializeOwned};
 use std::sync::Arc;
-use toolgate_api::{HostRule, Policy, Row, Saved, ToolMapping};
-use toolgate_policy::{check_host_rule, check_policy, check_tool_mapping};
+use toolgate_api::{Budget, HostRule, Policy, Row, Saved, ToolMapping};
+use toolgate_policy::{Allowance, check_host_rule, check_policy, check_tool_mapping};
 use utoipa::ToSchema;
 
 /// A type of rule, as the admin API takes and shows it.
@@ -62,6 +62,19 @@ impl Resource for ToolMapping {
 
     fn warnings(&self, org: &OrgSnapshot) -> Vec<String> {
         org.rulebook.doubt_about_pattern(&self.name).into_iter().collect()
+    }
+}
+
+impl Resource for Budget {
+    type New = Self;
+    type View = Self;
+
+    fn check(&self) -> Result<()> {
+        Ok(Allowance::of(self).map(drop)?)
+    }
+
+    fn warnings(&self, org: &OrgSnapshot) -> Vec<String> {
+        warnings::unknown_agent(&org.records, &self.subject).into_iter().collect()
     }
 }
 

@@ -35,6 +35,7 @@ pub async fn status(caller: AnyAdmin) -> Result {
             .keyring
             .folders()
             .iter()
+            .chain(daemon.config.get().approvals.webhook_secret_file.iter().map(|secret| &secret.file))
             .flat_map(std::path::absolute)
             .map(|it| it.display().to_string())
             .collect(),
@@ -49,6 +50,7 @@ pub async fn status(caller: AnyAdmin) -> Result {
         pending_approvals: admin.scope.as_ref().map_or_else(|| approvals.pending(), |org| approvals.list(org).len()),
         audit_error: daemon.audit.error(),
         unstored_stops: daemon.state.unstored_stops(),
+        changed_servers: daemon.gate.changed_servers().into_iter().filter(|it| caller.sees(&it.org)).collect(),
         unread_apis: daemon.gate.metrics.unread_apis.list().into_iter().filter(|api| caller.sees(&api.org)).collect(),
     })
 }

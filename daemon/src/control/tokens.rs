@@ -36,8 +36,9 @@ pub fn mint(
     let (hash, created_at) = (TokenHash::of(&token), Timestamp::now());
     let record =
         TokenRecord { agent: agent.id.clone(), hash, created_at, expires_at, lease: new.lease, workspace, home };
+    let run = record.is_run().then(|| token_id.clone());
     org.tokens.add(&token_id, record)?;
-    Ok(AgentToken { id: agent.id.clone(), org: agent.org.clone(), token, token_id, expires_at, notice: None })
+    Ok(AgentToken { id: agent.id.clone(), org: agent.org.clone(), token, token_id, run, expires_at, notice: None })
 }
 
 pub fn directory(field: &str, path: Option<String>) -> Result<Option<String>> {

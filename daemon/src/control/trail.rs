@@ -80,7 +80,7 @@ pub async fn replay(caller: OrgReader, Query(period): Query<Period>, Body(draft)
     Ok(([(CONTENT_TYPE, "application/jsonl")], axum::body::Body::from_stream(body)).into_response())
 }
 
-async fn full_scan<T: Send + 'static>(scan: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
+pub async fn full_scan<T: Send + 'static>(scan: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
     let turn = FULL_SCANS.acquire().await.map_err(Error::unavailable)?;
     off_runtime(move || {
         let _turn = turn;

@@ -19,7 +19,7 @@ use crate::config::{Config, LiveConfig};
 use crate::{error::Failure, gate::Permit, http::body};
 use arc_swap::ArcSwap;
 use dial::Dialer;
-use http::{Request, header};
+use http::{HeaderMap, Request, StatusCode};
 use resolve::AddressRules;
 use rustls::pki_types::CertificateDer;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -68,9 +68,8 @@ pub struct Routes {
     pub proxied: Route,
     /// What the built-in tools and the registries send, under `[dial_out]`.
     pub dial_out: Route,
-    /// The webhook, whose address the operator chose.
+    /// The webhook and the collector, whose addresses the operator chose.
     operator: Route,
-    webhook: Option<Url>,
 }
 
 impl Routes {
@@ -86,16 +85,18 @@ impl Routes {
             proxied: route(AddressRules::proxied(config, listeners))?,
             dial_out: route(AddressRules::dial_out(config, listeners))?,
             operator: route(AddressRules::operator(listeners))?,
-            webhook: config.approvals.webhook.clone(),
         })
     }
 
-    /// The one request that needs no permit. It can go only where the config says.
-    pub async fn post_webhook(&self, json: String) -> anyhow::Result<()> {
-        let Some(url) = &self.webhook else { return Ok(()) };
-        let request = Request::post(url.as_str()).header(header::CONTENT_TYPE, "application/json");
-        let status = self.operator.exchange(request.body(body::full(json))?).await?.status();
-        anyhow::ensure!(status.is_success(), "it answered {status}");
-        Ok(())
+    /// The only requests that need no permit. `url` must be one that the config names.
+    pub async fn post_for_operator(
+        &self,
+        url: &Url,
+        headers: HeaderMap,
+        content: Vec<u8>,
+    ) -> anyhow::Result<StatusCode> {
+        let mut request = Request::post(url.as_str()).body(body::full(content))?;
+        *request.headers_mut() = headers;
+        Ok(self.operator.exchange(request).await?.status())
     }
 }

@@ -109,6 +109,7 @@ impl Failure {
             Self::Refused(refusal) => match refusal.ground {
                 Ground::Policy | Ground::Misdirected => ErrorType::PolicyDenied,
                 Ground::Quota { .. } => ErrorType::RateLimited,
+                Ground::Budget => ErrorType::BudgetSpent,
                 Ground::Guard => ErrorType::GuardBlocked,
                 Ground::Address => ErrorType::SsrfBlocked,
                 Ground::Identity => ErrorType::Authentication,

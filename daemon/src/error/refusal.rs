@@ -21,6 +21,7 @@ pub enum Ground {
     Quota {
         retry_after: Duration,
     },
+    Budget,
     Guard,
     /// The address check.
     Address,

@@ -104,7 +104,7 @@ impl Approvals {
             let [id, org, agent, tool, rule, actor] = [id, org, agent, tool, rule, actor].map(String::from);
             let standing =
                 StandingApproval { id, org, agent, tool, rule, actor, expires_at: Timestamp::now() + period };
-            pending.state.standing.add(callee, standing);
+            pending.state.standing.edit().add(callee, standing);
         }
         let answer = Answer::Approved { actor: actor.into(), arguments: how.arguments };
         pending.answer.send(answer).map_err(|_| AnswerError::NotFound)?;
@@ -190,7 +190,8 @@ impl Gate {
         request: Option<RequestId>,
     ) -> Result<Approved, Failure> {
         let (state, callee) = (self.agent(caller), event.callee.clone());
-        let stands = |ask: &Demand| Some((state.standing.approver(callee.as_ref()?, &ask.rule)?, ask.rule.clone()));
+        let stands =
+            |ask: &Demand| Some((state.standing.read().approver(callee.as_ref()?, &ask.rule)?, ask.rule.clone()));
         if let Some((actor, rule)) = asks.iter().find_map(stands) {
             return Ok(Approved { is_standing: true, actor, rules: vec![rule], arguments: None });
         }
@@ -231,7 +232,9 @@ impl Gate {
             Ok(Err(_closed)) => "Toolgate stopped before an admin answered".into(),
             Err(_elapsed) => format!("no admin answered within {}", humantime::format_duration(settings.timeout)),
         };
-        let message = format!("The call to {tool} needs approval under Toolgate policy '{rule}', and {outcome}.");
+        let after = first.map_or("", |ask| &ask.after);
+        let message =
+            format!("The call to {tool} needs approval under Toolgate policy '{rule}', and {outcome}.{after}");
         let by_condition = first.is_some_and(|ask| ask.by_condition);
         let refusal = Refusal { by_condition, ..Refusal::new(Ground::Policy, message).by_rule(rule) };
         Err(with_part(refusal, approval.part.as_deref(), first.and_then(|ask| ask.doubt), config.audit.arguments)

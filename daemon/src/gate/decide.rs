@@ -7,7 +7,8 @@ use crate::state::{OrgSnapshot, Snapshot};
 use serde_json::Value;
 use std::fmt;
 use toolgate_api::{
-    ANONYMOUS_AGENT, Action, Agent, Callee, GuardMatch, Hints, HostAction, LeakMode, Mode, RecordedPart, Surface,
+    ANONYMOUS_AGENT, Action, Agent, Callee, GuardMatch, Hints, HostAction, Label, LeakMode, Mode, PinState,
+    RecordedPart, Surface,
 };
 use toolgate_policy::{Actor, Details, Doubt, Limit, RequestLine, ToolCall, Workplace};
 use toolgate_wire::{json::Checked, model::Api};
@@ -18,6 +19,9 @@ pub struct Facts<'a> {
     pub agent: &'a Agent,
     /// Where an earlier call's `cd` may have left its shell.
     pub last_cd: Option<&'a str>,
+    pub labels: &'a [Label],
+    /// What a pinned server's tool has become. The flag is for a call that is known to go to that server.
+    pub unpinned: &'a dyn Fn(&str, &str, bool) -> Option<PinState>,
     /// Whether the trail may hold arguments, and so a refusal's quote.
     pub records_arguments: bool,
     /// For a question that gives no arguments, on which no condition holds.
@@ -72,6 +76,8 @@ pub struct CallDecision {
     /// Each rule that asks about one of its parts, or counts it.
     pub demands: Vec<Demand>,
     pub parts: Vec<RecordedPart>,
+    /// The labels that it gives its run, if it passes.
+    pub marks: Vec<String>,
     /// What the leak check found in its arguments.
     pub leak: Option<String>,
     /// They hold a key, so no record may quote them.
@@ -92,6 +98,8 @@ pub struct Demand {
     /// The part that met the rule. It may hold a secret.
     pub quote: Option<String>,
     pub doubt: Option<Doubt>,
+    /// Which label of the run the rule waited for, as a sentence.
+    pub after: String,
     /// The call in a script that the part is in, which may come by again when the script runs.
     pub scripted: Option<(Callee, Value)>,
 }
@@ -172,7 +180,7 @@ fn decide_host(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination) -> Decisi
     let mut decision = Decision { monitors, ..Decision::default() };
     let Some(host) = to.host() else { return decision };
     let request = to.url().map(|url| RequestLine { method: url.method.as_str(), path: url.path.path() });
-    let Some(rule) = org.rulebook.host_rule(&facts.agent.id, host, request) else { return decision };
+    let Some(rule) = org.rulebook.host_rule(&facts.agent.id, host, request, facts.labels) else { return decision };
     match rule.action {
         HostAction::Allow => {}
         HostAction::Tunnel => decision.protocol = Protocol::Tunnel,
@@ -183,7 +191,10 @@ fn decide_host(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination) -> Decisi
                 Some(RequestLine { method, .. }) => format!("This {method} request to {host}"),
                 None => host.to_string(),
             };
-            let message = format!("{what} is denied by Toolgate host rule '{name}'. {advice}");
+            let message = format!(
+                "{what} is denied by Toolgate host rule '{name}'.{} {advice}",
+                since(&rule.when.after, facts.labels)
+            );
             let refusal = Some(Refusal::new(Ground::Policy, message).by_rule(name));
             *if monitors { &mut decision.waived } else { &mut decision.refusal } = refusal;
         }
@@ -219,24 +230,32 @@ fn decide_tool(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination, call: &Ca
     let details = (!facts.names_only).then_some(&arguments as &dyn Details);
     // Monitor mode is for finding out which rules to write, so it reads what no rule asks for yet.
     let wants_parts = org.mode == Mode::Monitor;
-    let ruling = org.rulebook.judge(&Actor { id, workplace }, &ToolCall { callee, hints, details, wants_parts });
+    let (actor, asked) =
+        (Actor { id, workplace, labels: facts.labels }, ToolCall { callee, hints, details, wants_parts });
+    let ruling = org.rulebook.judge(&actor, &asked);
+    let passes = ruling.action != Action::Deny || org.mode == Mode::Monitor;
+    let marks = if passes { org.rulebook.marks(&actor, &asked) } else { Vec::new() };
 
     let (rule, by_condition) = (ruling.rule.map(|policy| policy.name.clone()), ruling.is_conditional());
     let refusal = |verb: &str| {
+        let after = ruling.rule.map(|rule| since(&rule.when.after, facts.labels)).unwrap_or_default();
         let (tool, name) = (shown(callee, &ruling.names), rule.as_deref().unwrap_or_default());
-        let message = format!("The call to {tool} was {verb} by Toolgate policy '{name}'.");
+        let message = format!("The call to {tool} was {verb} by Toolgate policy '{name}'.{after}");
         let refusal = Refusal { by_condition, ..Refusal::new(Ground::Policy, message).by_rule(name) };
         with_part(refusal, ruling.quote.as_deref(), ruling.doubt, facts.records_arguments)
     };
     let (next, waived) = match (ruling.action, org.mode) {
-        (Action::Allow, _) => (Next::Run, None),
+        (Action::Allow | Action::Watch, _) => (Next::Run, None),
         (Action::Ask, Mode::Enforce) => (Next::Ask, None),
         (Action::Deny, Mode::Enforce) => (Next::Refuse(refusal("denied").into()), None),
         (Action::Ask, Mode::Monitor) => (Next::Run, Some(refusal("held for approval"))),
         (Action::Deny, Mode::Monitor) => (Next::Run, Some(refusal("denied"))),
     };
+    let changed = org.has_pins.then(|| changed_tool(facts, callee, &ruling.names)).flatten();
+    let next = changed.filter(|_| passes).map_or(next, |refusal| Next::Refuse(refusal.into()));
     let demands = ruling.demands.into_iter().map(|toolgate_policy::Demand { rule, limit, quote, doubt, scripted }| {
-        Demand { rule: rule.name.clone(), by_condition: !rule.when.is_empty(), limit, quote, doubt, scripted }
+        let after = since(&rule.when.after, facts.labels);
+        Demand { rule: rule.name.clone(), by_condition: !rule.when.is_empty(), limit, quote, doubt, after, scripted }
     });
     CallDecision {
         names: ruling.names,
@@ -247,11 +266,40 @@ fn decide_tool(org: &OrgSnapshot, facts: &Facts<'_>, to: &Destination, call: &Ca
         by_unknown: ruling.doubt.is_some(),
         demands: demands.collect(),
         parts: ruling.parts,
+        marks,
         last_cd: ruling.last_cd,
         waived,
         next,
         ..unjudged
     }
+}
+
+/// Names the call that set the label which a rule waited for.
+fn since(after: &[String], labels: &[Label]) -> String {
+    match toolgate_policy::label_meeting(after, labels) {
+        Some(Label { name, call, time }) if !call.is_empty() => {
+            let call = call[..call.floor_char_boundary(200)].escape_debug();
+            format!(" This run has had the label '{name}' since its call to {call} at {time:.0}.")
+        }
+        _ => String::new(),
+    }
+}
+
+/// A model's call is known by the names that an agent gives a server's tools.
+fn changed_tool(facts: &Facts<'_>, callee: &Callee, names: &[String]) -> Option<Refusal> {
+    let objection = |(server, tool), is_direct| Some((server, (facts.unpinned)(server, tool, is_direct)?));
+    let direct = match callee {
+        Callee::Mcp { tool, server: Some(server), .. } => objection((server.as_str(), tool.as_str()), true),
+        _ => None,
+    };
+    let mut spelled = names.iter().filter_map(|name| name.strip_prefix("mcp:")?.split_once(':'));
+    let (server, state) = direct.or_else(|| spelled.find_map(|name| objection(name, false)))?;
+    let how = if state == PinState::New { "is new" } else { "has changed" };
+    let message = format!(
+        "The tool {} {how} since the server '{server}' was pinned. An admin can review it with `toolgatectl server tools {server}`.",
+        shown(callee, names)
+    );
+    Some(Refusal::new(Ground::Policy, message).by_rule(format!("pin:{server}")))
 }
 
 /// Tells the agent which part was refused, and how to write it so that it can be read.
@@ -299,6 +347,7 @@ fn unjudged(org: Option<&OrgSnapshot>, facts: &Facts<'_>, to: &Destination, tool
         by_unknown: false,
         demands: vec![],
         parts: vec![],
+        marks: vec![],
         leak: None,
         holds_key: false,
         last_cd: None,

@@ -24,7 +24,7 @@ impl Gate {
         };
         let to = destination(org, &asked).unwrap_or(Destination::Local);
         self.with_facts(rules, &agent, &to, |facts| {
-            let facts = Facts { names_only: asked.arguments.is_none(), ..facts };
+            let facts = Facts { names_only: asked.arguments.is_none(), labels: &asked.labels, ..facts };
             let calls = [Call::new(Tool::Named(asked.callee.clone()), asked.arguments.clone().unwrap_or_default())];
             // An agent that does not exist yet is judged as if it did.
             let decision = match stored {

@@ -101,7 +101,11 @@ impl Permit {
     ) -> Result<Self, Refused> {
         // The calls' records stand for the request's, unless that has something of its own to say.
         self.record
-            .take_if(|record| !record.event.monitored && record.leak.iter().all(|found| found.get().is_none()))
+            .take_if(|record| {
+                !record.event.monitored
+                    && record.meter.is_none()
+                    && record.leak.iter().all(|found| found.get().is_none())
+            })
             .into_iter()
             .for_each(Record::discard);
         self.note_answered();
@@ -136,7 +140,9 @@ impl Batch<'_> {
             let size = self.calls.iter().map(|call| COST_OF_A_CALL + call.arguments.rough_size()).sum();
             let waiting = limits::scan(size, || self.decide())?;
             if waiting.is_empty() {
-                return Ok(());
+                let marking = self.progress.iter().map(|it| &*it.record.event).filter(|event| !event.marks.is_empty());
+                let marking: Vec<_> = marking.cloned().collect();
+                return if marking.is_empty() { Ok(()) } else { Box::pin(self.permit.keep_marks(marking)).await };
             }
             // Boxed, because few calls wait and every request carries this future.
             Box::pin(self.wait_for_approvals(waiting)).await?;
@@ -274,7 +280,7 @@ impl Batch<'_> {
             }
         }
         if !due.is_empty() {
-            let over = agent().quotas.charge(due.iter().map(|(_, charge)| *charge), !decision.monitors);
+            let over = agent().quotas.edit().charge(due.iter().map(|(_, charge)| *charge), !decision.monitors);
             for ((at, _), over) in due.into_iter().zip(over) {
                 let Some(progress) = self.progress.get_mut(at) else { continue };
                 progress.record.event.over_limit |= over.is_some();

@@ -5,16 +5,21 @@
 
 mod agents;
 mod approvals;
+mod budgets;
 mod carrying_on;
 mod decide;
 mod explain;
 mod judge;
+mod labels;
+mod lasting;
 mod leaks;
 mod legacy;
 mod marks;
 mod naming;
 mod open_calls;
+mod owed;
 mod permit;
+mod pins;
 mod quota;
 mod record;
 mod replies;
@@ -28,11 +33,13 @@ mod vouchers;
 
 pub use agents::AgentState;
 pub use approvals::{Announcement, AnswerError, Approvals};
+pub use budgets::Meter;
 pub use decide::Protocol;
 pub use judge::Refused;
 pub use leaks::LeakCheck;
 pub use legacy::LegacyStream;
 pub use permit::Permit;
+pub use record::Finished;
 pub use replies::Replies;
 pub use request::{Call, Destination, HttpTarget, Tool};
 
@@ -42,6 +49,7 @@ use crate::limits::{Resources, Share};
 use crate::state::{OrgSnapshot, Snapshot, State};
 use crate::{audit, audit::Audit, config::LiveConfig, telemetry::metrics::Metrics};
 use decide::Facts;
+use lasting::Stored;
 use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, watch};
 use toolgate_api::{Agent, Event, LeakMode, Mode, Surface};
@@ -49,7 +57,13 @@ use toolgate_wire::mcp::{self, RequestId};
 
 /// A cancellation is a few words, so no larger message is searched for one.
 const MAX_CANCEL: usize = 64 << 10;
-const SWEEP_EVERY: Duration = Duration::from_secs(1);
+/// With the time that a write takes, a crash loses at most a second of counts.
+const SWEEP_EVERY: Duration = Duration::from_millis(700);
+/// Past this, spans are dropped.
+const MAX_QUEUED_SPANS: usize = 4096;
+
+const CANNOT_SAVE: &str =
+    "quotas, budgets, standing approvals and pins cannot be stored, so a restart would undo changes";
 
 pub struct Gate {
     pub approvals: Approvals,
@@ -61,22 +75,52 @@ pub struct Gate {
     hints: replies::KnownHints,
     legacy_streams: legacy::Streams,
     unmarked: marks::Unmarked,
+    pins: pins::Pins,
+    /// Sent when a run gets a label.
+    labelled: watch::Sender<()>,
+    finished: mpsc::Sender<Finished>,
+}
+
+/// What the gate has for the exporters.
+pub struct Feeds {
+    /// Each call that starts to wait, while a webhook is set.
+    pub announcements: mpsc::Receiver<Announcement>,
+    /// Each call and each request to a model, while a collector is set.
+    pub finished: mpsc::Receiver<Finished>,
 }
 
 impl Gate {
-    /// The receiver hears of each call that starts to wait, while a webhook is set.
-    pub fn new(
+    /// Blocks.
+    pub fn open(
         state: Arc<State>,
         config: LiveConfig,
         audit: Audit,
         metrics: Arc<Metrics>,
         resources: Arc<Resources>,
-    ) -> (Arc<Self>, mpsc::Receiver<Announcement>) {
+    ) -> anyhow::Result<(Arc<Self>, Feeds)> {
         let (approvals, announcements) = Approvals::new(metrics.clone());
-        let (agents, (hints, legacy_streams, unmarked)) = (agents::Agents::new(resources), Default::default());
-        let gate = Arc::new(Self { approvals, state, config, audit, metrics, agents, hints, legacy_streams, unmarked });
+        let (rules, folder) = (state.snapshot(), config.get().state_dir.clone());
+        let agents = agents::Agents::open(folder.join("agents"), &rules, resources)?;
+        let pins = pins::Pins::open(folder.join("pins"), &rules)?;
+        let ((hints, legacy_streams, unmarked, labelled), (finished, spans)) =
+            (Default::default(), mpsc::channel(MAX_QUEUED_SPANS));
+        let gate = Self {
+            approvals,
+            state,
+            config,
+            audit,
+            metrics,
+            agents,
+            hints,
+            legacy_streams,
+            unmarked,
+            pins,
+            labelled,
+            finished,
+        };
+        let gate = Arc::new(gate);
         gate.recover_open_calls();
-        (gate, announcements)
+        Ok((gate, Feeds { announcements, finished: spans }))
     }
 
     /// For a request with no calls, or whose body has not been read yet. A refusal is already in the audit trail.
@@ -156,7 +200,9 @@ impl Gate {
     /// False only if every call of this caller on this surface would be let through as it is.
     pub fn could_refuse(snapshot: &Snapshot, caller: &Caller, surface: Surface) -> bool {
         let by_policy = |org: &OrgSnapshot| {
-            org.leaks == LeakMode::Refuse || (org.mode == Mode::Enforce && org.rulebook.could_refuse(&caller.agent.id))
+            org.leaks == LeakMode::Refuse
+                || org.has_pins
+                || (org.mode == Mode::Enforce && org.rulebook.could_refuse(&caller.agent.id))
         };
         snapshot.guard.covers(surface) || snapshot.org(&caller.agent.org).is_none_or(by_policy)
     }
@@ -176,24 +222,41 @@ impl Gate {
         self.audit.record(Event { org, agent, ..audit::gap(0, &reason) });
     }
 
-    /// Wakes whenever the rules, the agents or the config have changed.
+    /// Wakes whenever the rules, the agents, a label or the config have changed.
     pub fn changes(&self) -> Changes {
-        Changes(self.state.changes(), self.config.reloads())
+        Changes(self.state.changes(), self.config.reloads(), self.labelled.subscribe())
     }
 
-    /// Marks calls that run for long, and forgets agents that were removed and calls whose outcome nobody reports.
+    /// Marks calls that run for long, stores what has changed, and forgets agents, runs and calls that have ended.
     pub async fn keep_house(self: Arc<Self>) {
         let sweep = async {
+            let mut was_failing = false;
             loop {
                 tokio::time::sleep(SWEEP_EVERY).await;
-                self.agents.sweep(|| self.state.snapshot(), self.config.get().timeouts.upstream_idle);
+                let gate = self.clone();
+                let swept = tokio::task::spawn_blocking(move || {
+                    gate.agents.sweep(|| gate.state.snapshot(), gate.config.get().timeouts.upstream_idle);
+                    gate.pins.sweep(|| gate.state.snapshot());
+                    gate.save()
+                });
+                let failure = swept.await.map_err(Into::into).flatten().err();
+                failure.iter().filter(|_| !was_failing).for_each(|cause| log::error!("{CANNOT_SAVE}: {cause}"));
+                was_failing = failure.is_some();
             }
         };
         tokio::join!(sweep, self.mark_long_calls());
     }
 
+    /// Blocks. Stores all that it can of what must survive a restart.
+    pub fn save(&self) -> std::io::Result<()> {
+        let (agents, pins) = (self.agents.all(), self.pins.all());
+        let all = agents.iter().flat_map(|agent| agent.stored()).chain(pins.iter().map(|pins| &**pins as &dyn Stored));
+        all.filter_map(|value| value.save().err()).last().map_or(Ok(()), Err)
+    }
+
     /// Blocks. Ends the trail, once the daemon has stopped serving.
     pub fn close(&self) {
+        self.save().unwrap_or_else(|cause| log::error!("{CANNOT_SAVE}: {cause}"));
         self.audit.close(self.leave_open_calls());
     }
 
@@ -202,6 +265,8 @@ impl Gate {
         work(Facts {
             agent,
             last_cd: None,
+            labels: &[],
+            unpinned: &|server, tool, is_direct| self.pins.objection(rules, &agent.org, server, tool, is_direct),
             records_arguments: false,
             names_only: false,
             serves_anonymous: self.serves_anonymous(rules),
@@ -212,13 +277,14 @@ impl Gate {
     }
 }
 
-pub struct Changes(watch::Receiver<u64>, watch::Receiver<()>);
+pub struct Changes(watch::Receiver<u64>, watch::Receiver<()>, watch::Receiver<()>);
 
 impl Changes {
     pub async fn next(&mut self) {
         tokio::select! {
             Ok(()) = self.0.changed() => {}
             Ok(()) = self.1.changed() => {}
+            Ok(()) = self.2.changed() => {}
             else => std::future::pending().await,
         }
     }

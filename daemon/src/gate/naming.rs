@@ -10,7 +10,7 @@ use toolgate_wire::model::request::HostedKind;
 use url::Url;
 
 /// A record keeps its names for as long as the call runs, outside the memory budget.
-const MAX_NAME: usize = 1024;
+pub const MAX_NAME: usize = 1024;
 
 pub fn callee(org: Option<&OrgSnapshot>, facts: &Facts<'_>, to: &Destination, tool: &Tool) -> Callee {
     let host = || to.host().map(|target| target.host.to_string());

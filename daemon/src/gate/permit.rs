@@ -81,8 +81,10 @@ impl Permit {
         let workspace = self.caller.agent.workspace.as_deref().filter(|_| matches!(self.to, Destination::Model(_)));
         let last_cd = workspace.and_then(|workspace| self.gate.agent(&self.caller).shells.last_cd(workspace));
         let (last_cd, records_arguments) = (last_cd.as_deref(), self.gate.config.get().audit.arguments);
+        let reads_labels = rules.org(&self.caller.agent.org).is_some_and(|org| org.reads_labels);
+        let labels = &if reads_labels { self.gate.labels_of(&self.caller) } else { Vec::new() };
         let decide = |facts: Facts| {
-            decide::decide(rules, &Facts { approved, last_cd, records_arguments, ..facts }, &self.to, calls)
+            decide::decide(rules, &Facts { approved, last_cd, labels, records_arguments, ..facts }, &self.to, calls)
         };
         let decision = self.gate.with_facts(rules, &self.caller.agent, &self.to, decide);
         // Paths, queries and arguments may hold secrets, so they stay out.

@@ -5,7 +5,7 @@ use super::{Gate, request::Destination};
 use crate::error::{Failure, Ground, Refusal};
 use crate::{audit::Priority, identity::Caller, state::token};
 use aws_lc_rs::digest::{SHA256, digest};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use std::{mem, sync::Arc};
 use toolgate_api::{Action, Agent, CallStatus, Callee, Event, Hints, RecordKind};
 use toolgate_policy::keys::redact_path;
@@ -26,6 +26,17 @@ pub struct Record {
     is_marked: bool,
     /// The leak check goes on while a body streams.
     pub leak: Option<super::leaks::Found>,
+    pub meter: Option<Arc<super::Meter>>,
+    trace: Option<Arc<str>>,
+}
+
+/// A call, or a request to a model, for its span.
+pub struct Finished {
+    pub event: Event,
+    pub ended: SystemTime,
+    pub duration: Duration,
+    /// The client's `traceparent`.
+    pub trace: Option<Arc<str>>,
 }
 
 impl Record {
@@ -49,6 +60,7 @@ impl Record {
             org: caller.map(|caller| caller.agent.org.clone()),
             agent: caller.map(|caller| caller.agent.id.clone()),
             task: caller.and_then(|caller| caller.task.as_deref()).map(Into::into),
+            run: caller.map(Caller::run_id),
             port: host.map(|target| target.port),
             // With it, a replay can tell which of a draft's registry entries a call went to.
             path: to
@@ -58,12 +70,24 @@ impl Record {
             host: name,
             ..Event::default()
         });
-        Self::of_event(gate, event)
+        let mut record = Self::of_event(gate, event);
+        record.trace = caller.and_then(|caller| caller.trace.clone());
+        record
     }
 
     fn of_event(gate: &Arc<Gate>, event: Box<Event>) -> Self {
         let (gate, started) = (Some(gate.clone()), Instant::now());
-        Self { gate, event, started, condition: None, priority: Priority::Refused, is_marked: false, leak: None }
+        Self {
+            gate,
+            event,
+            started,
+            condition: None,
+            priority: Priority::Refused,
+            is_marked: false,
+            leak: None,
+            meter: None,
+            trace: None,
+        }
     }
 
     /// For a call that an earlier run of the daemon marked.
@@ -99,9 +123,9 @@ impl Record {
     pub fn note_call(&mut self, revision: u64, call: CallDecision, agent: &Agent) {
         let by_condition = call.rule.as_ref().filter(|_| call.by_condition && call.action != Action::Allow);
         self.condition = by_condition.map(|rule| (rule.clone(), call.by_unknown).into());
-        let (event, CallDecision { callee, names, hints, action, rule, mut parts, leak, holds_key, .. }) =
+        let (event, CallDecision { callee, names, hints, action, rule, mut parts, marks, leak, holds_key, .. }) =
             (&mut *self.event, call);
-        event.leak = leak;
+        (event.marks, event.leak) = (marks, leak);
         if holds_key {
             (event.arguments, parts) = (None, Vec::new());
         }
@@ -168,11 +192,23 @@ impl Drop for Record {
         }
         event.leak = event.leak.or_else(|| self.leak.as_ref()?.get().cloned());
         event.rule = event.rule.or_else(|| event.leak.as_ref().map(|name| format!("leak:{name}")));
+        if self.priority != Priority::Ran {
+            event.marks.clear();
+        }
+        if let Some((model, usage)) = self.meter.as_deref().map(|meter| gate.charge(meter)) {
+            (event.model, event.usage) = (Some(model), usage);
+        }
         let duration = self.started.elapsed();
         event.duration_ms = Some(milliseconds(duration));
         gate.metrics.observe(&event, duration);
         if let Some((rule, by_unknown)) = self.condition.as_deref() {
             gate.metrics.condition_verdict(&event, rule, *by_unknown);
+        }
+        if (event.kind == RecordKind::Call || event.model.is_some()) && gate.config.get().otel.endpoint.is_some() {
+            let (event, trace) = (Event { arguments: None, ..event.clone() }, self.trace.take());
+            if gate.finished.try_send(Finished { event, ended: SystemTime::now(), duration, trace }).is_err() {
+                gate.metrics.dropped_spans.inc();
+            }
         }
         gate.audit.record_as(self.priority, event);
     }

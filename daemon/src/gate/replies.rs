@@ -80,7 +80,16 @@ impl Replies {
 impl Observer for Replies {
     fn lists(&mut self, tool: &ListedTool) -> bool {
         self.learn(tool);
-        self.gate.offers(&self.caller, &self.from, &Tool::Mcp(tool.name.clone()))
+        self.gate.note_listed(&self.caller, &self.from, &tool.name, &tool.definition)
+            && self.gate.offers(&self.caller, &self.from, &Tool::Mcp(tool.name.clone()))
+    }
+
+    fn list_ended(&mut self) {
+        self.gate.note_list_ended(&self.caller, &self.from);
+    }
+
+    fn instructs(&mut self, instructions: &str) -> bool {
+        self.gate.note_instructions(&self.caller, &self.from, instructions)
     }
 
     fn answered(&mut self, id: &RequestId, failed: bool) {
@@ -90,7 +99,7 @@ impl Observer for Replies {
 
     fn may_hide(&self) -> bool {
         let (rules, agent) = (self.gate.rules(), &self.caller.agent);
-        rules.org(&agent.org).is_none_or(|org| org.rulebook.could_refuse(&agent.id))
+        rules.org(&agent.org).is_none_or(|org| org.has_pins || org.rulebook.could_refuse(&agent.id))
     }
 
     fn deferred(&mut self, id: &RequestId, later: Later) {

@@ -56,7 +56,7 @@ impl Gate {
     /// The tools that were called with a `command` since the start, and that nothing maps.
     pub fn unmapped_tools(&self, org_name: &str, org: &OrgSnapshot) -> BTreeSet<String> {
         let agents = self.agents.in_org(&self.rules(), org_name);
-        let noted = agents.iter().flat_map(|agent| agent.shells.unmapped.lock().clone());
+        let noted = agents.iter().flat_map(|(_, agent)| agent.shells.unmapped.lock().clone());
         noted.filter(|callee| !org.rulebook.is_mapped(callee)).map(|callee| callee.audit_name()).collect()
     }
 }

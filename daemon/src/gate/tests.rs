@@ -62,6 +62,8 @@ fn facts(agent: &Agent) -> Facts<'_> {
     Facts {
         agent,
         last_cd: None,
+        labels: &[],
+        unpinned: &|_, _, _| None,
         records_arguments: false,
         names_only: false,
         serves_anonymous: false,

@@ -5,7 +5,7 @@ mod peer_uid;
 pub use peer_uid::peer_uid;
 
 use crate::error::{Ground, Refusal};
-use crate::state::{Snapshot, token::TokenHash};
+use crate::state::{Identity, Snapshot, token::TokenHash};
 use crate::{config::Anonymous, http::addresses::own_addresses, limits::Share};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderValue};
@@ -32,11 +32,25 @@ pub static ANONYMOUS: LazyLock<Arc<Agent>> = LazyLock::new(|| {
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub agent: Arc<Agent>,
+    /// `None` for the agent's standing run.
+    pub run: Option<Arc<str>>,
     pub task: Option<Arc<str>>,
+    /// The `traceparent` that its request came with.
+    pub trace: Option<Arc<str>>,
     pub share: Arc<Share>,
 }
 
 impl Caller {
+    pub fn run_id(&self) -> String {
+        self.run.as_deref().map_or_else(|| toolgate_api::standing_run(&self.agent.id), Into::into)
+    }
+
+    pub fn traced_by(self, headers: &HeaderMap) -> Self {
+        const LENGTH: usize = 55;
+        let trace = headers.get("traceparent").and_then(|value| value.to_str().ok()?.get(..LENGTH));
+        Self { trace: trace.map(Into::into), ..self }
+    }
+
     pub fn key(&self) -> AgentKey {
         AgentKey(self.agent.clone())
     }
@@ -60,7 +74,11 @@ impl AgentKey {
             || snapshot.agent(&self.0.org, &self.0.id).is_some_and(|now| *self == Self(now.clone()))
     }
 
-    fn parts(&self) -> (&str, &str, jiff::Timestamp) {
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    pub fn parts(&self) -> (&str, &str, jiff::Timestamp) {
         (&self.0.org, &self.0.id, self.0.created_at)
     }
 }
@@ -128,7 +146,7 @@ pub fn identify(
     anonymous: Anonymous,
     peer: &Peer,
     token: Option<&TokenHash>,
-) -> Result<Arc<Agent>, Refusal> {
+) -> Result<Identity, Refusal> {
     let refuse = |message: &str| Refusal::new(Ground::Identity, message);
     let bound = match peer {
         Peer::Unknown => None,
@@ -140,17 +158,17 @@ pub fn identify(
     };
     let Some(token) = token else {
         let anonymous = || serves_anonymous(anonymous, snapshot).then(|| ANONYMOUS.clone());
-        return bound.cloned().or_else(anonymous).ok_or_else(|| {
+        return bound.cloned().or_else(anonymous).map(|agent| Identity { agent, run: None }).ok_or_else(|| {
             refuse("Toolgate needs an agent's token: an admin gets one with `toolgatectl env --agent ID`")
         });
     };
-    let agent = snapshot.agent_by_token(token).ok_or_else(|| {
+    let found @ Identity { agent, .. } = snapshot.agent_by_token(token).ok_or_else(|| {
         refuse("Toolgate knows no such token, or it has ended: an admin gets one with `toolgatectl env --agent ID`")
     })?;
     if bound.is_some_and(|bound| (&bound.org, &bound.id) != (&agent.org, &agent.id)) {
         return Err(refuse("this token is not one of the agent that this user is bound to"));
     }
-    Ok(agent.clone())
+    Ok(found.clone())
 }
 
 #[cfg(test)]

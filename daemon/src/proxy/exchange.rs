@@ -23,6 +23,10 @@ impl Exchange {
         self.errors.response(self.target.path.path(), &permit.fail(failure))
     }
 
+    pub fn agent(&self) -> Arc<crate::gate::AgentState> {
+        self.proxy.gate.agent(&self.caller)
+    }
+
     pub fn answer_body(&self, body: Received) -> FromUpstream {
         FromUpstream::new(body, self.config.timeouts.upstream_idle, self.caller.share.reserve())
     }

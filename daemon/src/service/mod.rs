@@ -8,7 +8,7 @@ mod process;
 use crate::config::{self, Config, LiveConfig};
 use crate::control::{self, Addresses, Control};
 use crate::egress::{self, Egress, Routes};
-use crate::gate::{Announcement, Gate};
+use crate::gate::{Feeds, Gate};
 use crate::telemetry::{logging, metrics::Metrics};
 use crate::{agent_api::AgentApi, audit::Audit, ca::Authority, export, limits::Resources, proxy::Proxy, state::State};
 use anyhow::{Context, Result};
@@ -21,7 +21,6 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fs, process::ExitCode, sync::Arc, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// What systemd is asked to allow after the drain, for the last audit records.
@@ -63,20 +62,16 @@ fn check_config(file: Option<&Path>) -> Result<()> {
 fn run(file: Option<PathBuf>) -> Result<()> {
     let mut listeners = Listeners::from_systemd().context("socket activation")?;
     process::prepare()?;
-    let (daemon, proxy, announcements) =
-        start(file, &mut listeners).inspect_err(|_| listeners.hang_up_on_the_waiting())?;
+    let (daemon, proxy, feeds) = start(file, &mut listeners).inspect_err(|_| listeners.hang_up_on_the_waiting())?;
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
-    let served = runtime.block_on(serve(daemon.clone(), proxy, announcements, listeners));
+    let served = runtime.block_on(serve(daemon.clone(), proxy, feeds, listeners));
     // Ending the tasks writes the records of the streams that the drain did not wait for.
     runtime.shutdown_timeout(Duration::from_secs(2));
     daemon.gate.close();
     served
 }
 
-fn start(
-    file: Option<PathBuf>,
-    listeners: &mut Listeners,
-) -> Result<(Arc<Control>, Arc<Proxy>, mpsc::Receiver<Announcement>)> {
+fn start(file: Option<PathBuf>, listeners: &mut Listeners) -> Result<(Arc<Control>, Arc<Proxy>, Feeds)> {
     let config = Config::load(file.as_deref())?;
     logging::set_level(config.log.level);
     let dir = std::path::absolute(&config.state_dir).context("state_dir")?;
@@ -93,8 +88,7 @@ fn start(
     let resources = Resources::new(config::bytes(config.limits.memory), descriptors, metrics.clone());
     let (routes, config) = (routes(&config, &ca, &addresses)?, LiveConfig::new(config));
     let egress = Arc::new(Egress::new(routes, config.clone()));
-    let (gate, announcements) =
-        Gate::new(state.clone(), config.clone(), audit.clone(), metrics.clone(), resources.clone());
+    let (gate, feeds) = Gate::open(state.clone(), config.clone(), audit.clone(), metrics.clone(), resources.clone())?;
     let agent_api = Arc::new(AgentApi::new(gate.clone(), egress.clone(), config.clone()));
     let stopping = CancellationToken::new();
     let control = Control {
@@ -111,7 +105,7 @@ fn start(
         stopping: stopping.clone(),
     };
     let proxy = Proxy { gate, egress, agent_api, ca, config, metrics, stopping, open: Default::default() };
-    Ok((Arc::new(control), Arc::new(proxy), announcements))
+    Ok((Arc::new(control), Arc::new(proxy), feeds))
 }
 
 fn routes(config: &Config, ca: &Authority, addresses: &Addresses) -> Result<Routes> {
@@ -119,19 +113,20 @@ fn routes(config: &Config, ca: &Authority, addresses: &Addresses) -> Result<Rout
     Routes::new(config, egress::system_roots().into_iter().filter(|root| !ca.is_own(root)), &addresses.all)
 }
 
-async fn serve(
-    daemon: Arc<Control>,
-    proxy: Arc<Proxy>,
-    announcements: mpsc::Receiver<Announcement>,
-    listeners: Listeners,
-) -> Result<()> {
+async fn serve(daemon: Arc<Control>, proxy: Arc<Proxy>, feeds: Feeds, listeners: Listeners) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
     let connections = TaskTracker::new();
     accept::start(&daemon, &proxy, listeners, &connections)?;
     tokio::spawn(proxy.clone().close_revoked_connections());
     tokio::spawn(daemon.gate.clone().keep_house());
-    tokio::spawn(export::announce_approvals(announcements, proxy.egress.clone()));
+    tokio::spawn(export::run(
+        feeds,
+        proxy.egress.clone(),
+        daemon.config.clone(),
+        proxy.metrics.clone(),
+        daemon.addresses.console,
+    ));
     tokio::spawn(control::housekeeping(daemon.clone()));
     tokio::spawn(feed_watchdog());
     greet(&daemon);

@@ -6,9 +6,17 @@ use jiff::Timestamp;
 use std::{collections::HashSet, sync::Arc};
 use toolgate_api::Agent;
 
+#[derive(Clone)]
+pub struct Identity {
+    /// With the token's workspace and home, where it has them.
+    pub agent: Arc<Agent>,
+    /// `None` for the agent's standing run.
+    pub run: Option<Arc<str>>,
+}
+
 #[derive(Clone, Default)]
 pub struct Identities {
-    pub by_token: HashMap<TokenHash, (Arc<Agent>, Option<Timestamp>)>,
+    pub by_token: HashMap<TokenHash, (Identity, Option<Timestamp>)>,
     pub by_uid: HashMap<u32, Arc<Agent>>,
 }
 
@@ -22,21 +30,22 @@ impl Identities {
         let present = agents.iter().filter_map(|(id, ..)| after.agents.get(id));
         self.by_uid.extend(present.filter_map(|agent| Some((agent.uid?, agent.clone()))));
 
-        for (_, old, new) in before.tokens.touched(&after.tokens) {
+        for (id, old, new) in before.tokens.touched(&after.tokens) {
             old.iter().for_each(|old| drop(self.by_token.remove(&old.hash)));
-            new.iter().for_each(|new| self.index(after, new));
+            new.iter().for_each(|new| self.index(after, id, new));
         }
         // A new agent has only new tokens.
         let changed: HashSet<_> = agents.iter().filter(|(_, old, _)| old.is_some()).map(|(id, ..)| *id).collect();
         if !changed.is_empty() {
-            let theirs = after.tokens.values().filter(|token| changed.contains(token.agent.as_str()));
-            theirs.for_each(|token| self.index(after, token));
+            let theirs = after.tokens.iter().filter(|(_, token)| changed.contains(token.agent.as_str()));
+            theirs.for_each(|(id, token)| self.index(after, id, token));
         }
     }
 
-    fn index(&mut self, org: &OrgRecords, token: &TokenRecord) {
+    fn index(&mut self, org: &OrgRecords, id: &str, token: &TokenRecord) {
+        let identity = |agent| Identity { agent: as_seen_by(token, agent), run: token.is_run().then(|| id.into()) };
         match org.agents.get(&token.agent) {
-            Some(agent) => self.by_token.insert(token.hash, (as_seen_by(token, agent), token.expires_at)),
+            Some(agent) => self.by_token.insert(token.hash, (identity(agent), token.expires_at)),
             None => self.by_token.remove(&token.hash),
         };
     }

@@ -11,8 +11,8 @@ use super::{
 };
 use jiff::Timestamp;
 use serde_json::Value;
-use toolgate_api::{Agent, Difference, HostRule, LeakSetting, Mode, Policy, Row, RulesFile, ToolMapping};
-use toolgate_policy::{MAX_HOST_RULES, MAX_POLICIES, MAX_REGISTRY_ENTRIES, MAX_TOOL_MAPPINGS};
+use toolgate_api::{Agent, Budget, Difference, HostRule, LeakSetting, Mode, Policy, Row, RulesFile, ToolMapping};
+use toolgate_policy::{MAX_BUDGETS, MAX_HOST_RULES, MAX_POLICIES, MAX_REGISTRY_ENTRIES, MAX_TOOL_MAPPINGS};
 
 /// Names one kind of rule, for code that serves them all.
 pub trait RuleKind: 'static {
@@ -132,6 +132,7 @@ kinds! {
         servers: Registered = Servers { key: "server", noun: "server", limit: MAX_REGISTRY_ENTRIES };
         peers: Registered = Peers { key: "peer", noun: "peer", limit: MAX_REGISTRY_ENTRIES };
         tools: ToolMapping = Tools { key: "tool", noun: "tool", limit: MAX_TOOL_MAPPINGS };
+        budgets: Budget = Budgets { key: "budget", noun: "budget", limit: MAX_BUDGETS };
         leaks: LeakSetting = Leaks { key: "leaks", noun: "leak setting", limit: 1 };
     }
 }

@@ -20,8 +20,9 @@ pub mod token;
 mod writer;
 
 pub use error::Error;
+pub use identities::Identity;
 pub use keyring::{HeldSecret, Keyring};
-pub use kinds::{Hosts, Leaks, OrgRecords, Peers, Policies, RuleKind, Servers, Tools};
+pub use kinds::{Budgets, Hosts, Leaks, OrgRecords, Peers, Policies, RuleKind, Servers, Tools};
 pub use records::{AdminTokenRecord, Records, Registered, TokenRecord};
 pub use rule::Rule;
 pub use secret::{SecretRecord, SecretValue, Source};

@@ -64,6 +64,13 @@ pub struct Registered {
     pub credential: Option<Credential>,
 }
 
+impl TokenRecord {
+    /// A further token stands for a run, which has its id. An agent's own token has no end.
+    pub fn is_run(&self) -> bool {
+        self.lease || self.expires_at.is_some()
+    }
+}
+
 impl Records {
     pub(super) fn empty() -> Self {
         let guard = Arc::new(GuardConfig { enabled: false, rules: Vec::new() });

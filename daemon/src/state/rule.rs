@@ -4,7 +4,9 @@ use super::{Error, delta::Entry, records::Registered, table::Table};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use toolgate_api::{Credential, Difference, Endpoint, HostAction, HostRule, LeakSetting, Policy, Row, ToolMapping};
+use toolgate_api::{
+    Budget, Credential, Difference, Endpoint, HostAction, HostRule, LeakSetting, Policy, Row, ToolMapping,
+};
 
 pub trait Rule: Clone + PartialEq + Serialize + Send + Sync + 'static {
     /// The rule without its secrets, as a rules file, the history and the audit trail hold it.
@@ -34,6 +36,14 @@ impl Rule for Policy {
 }
 
 impl Rule for ToolMapping {
+    type InFile = Self;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl Rule for Budget {
     type InFile = Self;
 
     fn name(&self) -> &str {

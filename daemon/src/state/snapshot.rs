@@ -2,7 +2,13 @@
 
 use super::kinds::OrgRecords;
 use super::records::{ORG, Records, Registered};
-use super::{Error, identities::Identities, keyring::Keyring, table, token::TokenHash};
+use super::{
+    Error,
+    identities::{Identities, Identity},
+    keyring::Keyring,
+    table,
+    token::TokenHash,
+};
 use jiff::Timestamp;
 use std::{path::PathBuf, sync::Arc};
 use toolgate_api::{Admin, Agent, LeakMode, Mode, Row};
@@ -24,6 +30,9 @@ pub struct Snapshot {
 pub struct OrgSnapshot {
     pub mode: Mode,
     pub leaks: LeakMode,
+    pub has_pins: bool,
+    /// Whether a rule waits for a label.
+    pub reads_labels: bool,
     pub rulebook: Arc<Rulebook>,
     pub records: Arc<OrgRecords>,
 }
@@ -56,7 +65,12 @@ impl Snapshot {
                 update(&mut rulebook, before, org)?;
                 let mode = org.settings.mode;
                 let leaks = org.leaks.values().next().map_or(LeakMode::Off, |row| row.value.mode);
-                orgs.insert(name.into(), OrgSnapshot { mode, leaks, rulebook, records: org.clone() });
+                let (has_pins, reads_labels) =
+                    (org.servers.values().any(|row| row.value.endpoint.pinned), rulebook.reads_labels());
+                orgs.insert(
+                    name.into(),
+                    OrgSnapshot { mode, leaks, has_pins, reads_labels, rulebook, records: org.clone() },
+                );
             }
         }
         let keyring = match has_same_secrets {
@@ -78,8 +92,8 @@ impl Snapshot {
         self.org(org)?.records.agents.get(id)
     }
 
-    /// With the token's workspace and home, where it has them. `None` if the token is unknown or has expired.
-    pub fn agent_by_token(&self, hash: &TokenHash) -> Option<&Arc<Agent>> {
+    /// `None` if the token is unknown or has expired.
+    pub fn agent_by_token(&self, hash: &TokenHash) -> Option<&Identity> {
         let (agent, expires_at) = self.identities.by_token.get(hash)?;
         expires_at.is_none_or(|end| Timestamp::now() < end).then_some(agent)
     }

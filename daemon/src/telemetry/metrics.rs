@@ -33,6 +33,7 @@ pub struct Metrics {
     pub connections: Gauge,
     pub buffered_bytes: Gauge,
     pub pending_approvals: Gauge,
+    pub dropped_spans: Counter,
     pub unread_apis: UnreadApis,
     registry: Registry,
     calls: Counters<3>,
@@ -43,6 +44,8 @@ pub struct Metrics {
     monitored: Counters<1>,
     secret_uses: Counters<3>,
     leaks: Counters<2>,
+    tokens: Counters<3>,
+    tool_changes: Counters<2>,
     limit_hits: Counters<1>,
     further_requests: Counters<1>,
     further_failures: Counters<1>,
@@ -55,7 +58,8 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(audit: Audit) -> Self {
-        let mut registry = Registry::default();
+        let (mut registry, dropped_spans) = (Registry::default(), Counter::default());
+        registry.register("toolgate_spans_dropped", "Spans that did not reach the collector", dropped_spans.clone());
         registry.register_collector(Box::new(AuditMetrics(audit)));
         let mut gauge = |name: &str, help: &str| {
             let gauge = Gauge::default();
@@ -106,6 +110,19 @@ impl Metrics {
                 ["org_id", "secret", "swapped"],
             ),
             leaks: Counters::new(into, "toolgate_leaks", "Calls and requests that held a key", ["org_id", "format"]),
+            tokens: Counters::new(
+                into,
+                "toolgate_model_tokens",
+                "Tokens by the vendors' counts",
+                ["org_id", "model", "kind"],
+            ),
+            tool_changes: Counters::new(
+                into,
+                "toolgate_tool_changes",
+                "Changed or new tools of pinned servers",
+                ["org_id", "server"],
+            ),
+            dropped_spans,
             limit_hits: Counters::new(into, "toolgate_limit_hits", "Refusals at a limit", ["limit"]),
             further_requests: Counters::new(
                 into,
@@ -156,6 +173,13 @@ impl Metrics {
         if event.kind == RecordKind::Request {
             self.request_seconds.observe(duration.as_secs_f64());
         }
+        if let Some((model, usage)) = event.model.as_ref().zip(event.usage) {
+            for (kind, count) in
+                [("input", usage.input_tokens), ("cached", usage.cached_tokens), ("output", usage.output_tokens)]
+            {
+                self.tokens.add([label(org), label(model), kind.into()], count);
+            }
+        }
         if event.monitored {
             self.monitored.count([label(org)]);
         }
@@ -186,6 +210,10 @@ impl Metrics {
     pub fn unread_answer(&self, org: &str, host: String, path: String) {
         self.unread_answers.count([label(org), label(&host)]);
         self.unread_apis.note(org, host, path);
+    }
+
+    pub fn count_tool_change(&self, org: &str, server: &str) {
+        self.tool_changes.count([label(org), label(server)]);
     }
 
     pub fn limit_hit(&self, limit: &'static str) {
@@ -271,9 +299,13 @@ impl<const N: usize> Counters<N> {
     }
 
     fn count(&self, values: [Label; N]) {
+        self.add(values, 1);
+    }
+
+    fn add(&self, values: [Label; N], count: u64) {
         let mut keys = self.keys.into_iter();
         let mut labels = values.map(|value| (keys.next().unwrap_or_default(), value));
-        if self.family.get(&labels).map(|counter| counter.inc()).is_some() {
+        if self.family.get(&labels).map(|counter| counter.inc_by(count)).is_some() {
             return;
         }
         // The first label, the org, is given up last: one agent's flood of names should not hide whose it is.
@@ -283,7 +315,7 @@ impl<const N: usize> Counters<N> {
             _ => 0,
         };
         labels.iter_mut().skip(kept).for_each(|(_, value)| *value = OTHER.into());
-        if self.family.get_or_create(&labels).inc() == 0 {
+        if self.family.get_or_create(&labels).inc_by(count) == 0 {
             self.series.fetch_add(1, Relaxed);
         }
     }

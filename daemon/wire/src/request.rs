@@ -31,7 +31,7 @@ pub struct Head<'a> {
 pub enum Reading {
     /// Holds no call, and passes untouched.
     Other,
-    /// Holds no call, but asks for a tool list.
+    /// Holds no call, but asks for a tool list or a server's instructions.
     Mcp,
     /// Holds no call, but asks how one that runs as a task is doing.
     TaskPoll,

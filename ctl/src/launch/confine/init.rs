@@ -21,6 +21,12 @@ pub struct Args {
     account: Option<String>,
     #[arg(long)]
     new_session: bool,
+    /// With any of these, Landlock lets it write nowhere else
+    #[arg(long)]
+    writes: Vec<std::path::PathBuf>,
+    /// Root needs no capability to write the kernel's settings there
+    #[arg(long)]
+    read_only_proc: bool,
     #[arg(last = true, required = true)]
     words: Vec<OsString>,
 }
@@ -38,10 +44,14 @@ impl Args {
         if self.new_session {
             setsid()?;
         }
-        let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+        let mut flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+        flags.set(MsFlags::MS_RDONLY, self.read_only_proc);
         mount(Some("proc"), "/proc", Some("proc"), flags, None::<&str>)
             .context("the kernel forbids a new /proc, as it does in a container that masks parts of its own")?;
         privileges::drop_all(account.as_ref())?;
+        if !self.writes.is_empty() {
+            super::files::landlock::allow_writing_only(&self.writes).context("Landlock")?;
+        }
         // A change of user clears it.
         Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)
     }

@@ -5,6 +5,7 @@
 //! the command's PID namespace, so the command cannot see them.
 
 mod bridge;
+mod files;
 pub mod init;
 mod mounts;
 mod namespaces;
@@ -35,6 +36,7 @@ use std::{
 use tokio::{net::TcpListener, runtime, sync::oneshot};
 use toolgate_api::{AgentToken, Status};
 
+pub use files::{Files, Flags};
 pub use mounts::is_hidden_with_its_folder;
 
 pub async fn run(
@@ -43,12 +45,13 @@ pub async fn run(
     token: Option<&AgentToken>,
     placeholders: variables::Variables,
     account: Option<Account>,
+    files: Option<Files>,
     words: &[OsString],
 ) -> Result<ExitCode> {
     let proxy = variables::proxy_address(status)?;
     // The daemon knows a request for its agent API by this port.
     let inner_proxy = SocketAddr::from((Ipv4Addr::LOCALHOST, proxy.port()));
-    let secrets = Secrets::of(status, socket)?;
+    let secrets = Secrets::of(status, socket, files.as_ref())?;
 
     let mut init = Command::new(THIS_PROGRAM);
     init.arg0("toolgatectl").arg("confined-init");
@@ -60,20 +63,28 @@ pub async fn run(
     if !may_share_process_group(status) {
         init.arg("--new-session");
     }
+    if let Some(files) = &files {
+        init.current_dir(files.start()).env("PWD", files.start()).env("TMPDIR", "/tmp");
+        init.args(files.for_landlock().flat_map(|place| ["--writes".as_ref(), place]));
+        init.args(files.is_root().then_some("--read-only-proc"));
+    }
     init.arg("--").args(words);
 
     let supervisor = Supervisor::new()?;
     namespaces::gain_privileges()?;
     let way_out = WayOut::new(proxy, account.map(|account| account.uid));
-    let (report, started) = oneshot::channel();
-    thread::Builder::new().spawn(move || match Inside::enter(init, inner_proxy, &secrets) {
+    let ((report, started), files) = (oneshot::channel(), std::sync::Arc::new(files));
+    let confined = files.clone();
+    thread::Builder::new().spawn(move || match Inside::enter(init, inner_proxy, &secrets, (*confined).as_ref()) {
         Ok(inside) => {
             let _ = report.send(Ok(inside.init));
-            inside.serve(way_out, &secrets);
+            inside.serve(way_out, &secrets, (*confined).as_ref());
         }
         Err(error) => drop(report.send(Err(error))),
     })?;
-    supervisor.wait_for(started.await?.context("cannot confine the command, so it was not run")?).await
+    let ended = supervisor.wait_for(started.await?.context("cannot confine the command, so it was not run")?).await;
+    files.iter().for_each(Files::remove_what_appeared);
+    ended
 }
 
 /// A terminal's job control needs the group to be shared, but `kill 0` reaches all of it, across PID namespaces.
@@ -89,10 +100,10 @@ struct Inside {
 }
 
 impl Inside {
-    fn enter(mut init: Command, proxy: SocketAddr, secrets: &Secrets) -> Result<Self> {
+    fn enter(mut init: Command, proxy: SocketAddr, secrets: &Secrets, files: Option<&Files>) -> Result<Self> {
         let host_sockets = mounts::host_sockets()?;
         namespaces::enter()?;
-        secrets.hide(&host_sockets)?;
+        secrets.hide(&host_sockets, files)?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = runtime.block_on(TcpListener::bind(proxy)).context("cannot listen on the new loopback")?;
         privileges::lend_to_init()?;
@@ -102,9 +113,9 @@ impl Inside {
         Ok(Self { init, listener, runtime })
     }
 
-    fn serve(self, way_out: WayOut, secrets: &Secrets) {
+    fn serve(self, way_out: WayOut, secrets: &Secrets, files: Option<&Files>) {
         self.runtime.spawn(bridge::serve(self.listener, way_out));
-        let error = self.runtime.block_on(secrets.keep_hidden());
+        let error = self.runtime.block_on(secrets.keep_hidden(files));
         crate::terminal::output::note(format!("error: {error:#}, so the command is stopped"));
     }
 }

@@ -1,5 +1,6 @@
 //! What the mount namespace hides: the daemon's files, and the host's sockets, which no network namespace covers.
 
+use super::Files;
 use anyhow::{Context, Result, bail};
 use nix::mount::{MsFlags, mount};
 use std::{
@@ -39,7 +40,7 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    pub fn of(status: &Status, socket: &Path) -> Result<Self> {
+    pub fn of(status: &Status, socket: &Path, confined: Option<&Files>) -> Result<Self> {
         let usual = [RUN, "/var/run", SYSTEM_CONFIG, &status.state_dir].into_iter().chain(ENGINE_FOLDERS);
         let usual = usual.chain(status.secrets_dirs.iter().map(String::as_str));
         let named =
@@ -50,10 +51,15 @@ impl Secrets {
             folders.extend(own_folder(&socket).map(PathBuf::from));
             files.push(socket);
         }
+        // Among the folders of credentials may be a single key.
+        folders.extend(confined.iter().flat_map(|confined| confined.hidden.clone()));
+        files.extend(folders.extract_if(.., |path| !path.is_dir()));
         files.retain(|file| !file.canonicalize().is_ok_and(|file| folders.iter().any(|it| file.starts_with(it))));
 
         // A mount does not cover a working folder that is already under it.
-        let working = env::current_dir().context("cannot find the working folder")?;
+        let working = confined
+            .map_or_else(env::current_dir, |confined| Ok(confined.start()))
+            .context("cannot find the working folder")?;
         if let Some(folder) = folders.iter().find(|folder| working.starts_with(folder)) {
             bail!("--confine hides {}, which holds the working folder. Start it from another", folder.display());
         }
@@ -66,11 +72,12 @@ impl Secrets {
     }
 
     /// Call it only in a new mount namespace.
-    pub fn hide(&self, host_sockets: &BTreeSet<PathBuf>) -> Result<()> {
+    pub fn hide(&self, host_sockets: &BTreeSet<PathBuf>, confined: Option<&Files>) -> Result<()> {
         mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).context("cannot make mounts private")?;
         let trust = self.bundle.parent().context("the bundle has no folder")?;
         let opened = File::open(trust).with_context(|| format!("cannot open {}", trust.display()))?;
         let links = links_in(RUN);
+        confined.map_or(Ok(()), Files::mount)?;
         for folder in self.folders.iter().filter(|folder| folder.exists()) {
             mount(Some("tmpfs"), folder, Some("tmpfs"), INERT, Some("mode=755,size=64m"))
                 .with_context(failed(folder))?;
@@ -85,10 +92,12 @@ impl Secrets {
     }
 
     /// A cover goes when its file is replaced from outside, as by an editor or a restart of the daemon.
-    pub async fn keep_hidden(&self) -> anyhow::Error {
-        while !self.files.is_empty() {
+    pub async fn keep_hidden(&self, confined: Option<&Files>) -> anyhow::Error {
+        while !self.files.is_empty() || confined.is_some() {
             tokio::time::sleep(RECHECK).await;
-            if let Err(error) = self.files.iter().try_for_each(|file| cover(file)) {
+            if let Err(error) =
+                self.files.iter().try_for_each(|file| cover(file)).and(confined.map_or(Ok(()), Files::protect_again))
+            {
                 return error;
             }
         }

@@ -29,7 +29,7 @@ struct UrlGlob {
 }
 
 impl RequestCondition {
-    pub fn new(HostConditions { method, path }: &HostConditions) -> Result<Self, Invalid> {
+    pub fn new(HostConditions { method, path, .. }: &HostConditions) -> Result<Self, Invalid> {
         check_list("method", method)?;
         check_list("path", path)?;
         let (covered, excepted) = split_exceptions(path, PATH_EXAMPLE, UrlGlob::new)?;

@@ -2,6 +2,7 @@
 
 mod coding;
 pub mod places;
+mod untrusted;
 
 use toolgate_api::{Action, Conditions, Policy, Preset};
 
@@ -39,6 +40,7 @@ pub fn presets() -> Vec<Preset> {
         ),
         no_shell(),
         coding::coding(),
+        untrusted::untrusted_input(),
     ]
 }
 

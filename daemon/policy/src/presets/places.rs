@@ -83,6 +83,57 @@ pub const AGENT_NOTES: &[&str] = &[
 /// Under the home.
 pub const CACHES: &[&str] = &[".cache"];
 
+/// Under the home: where package managers download to. Each has settings or programs too, so only a mount opens them.
+pub const PACKAGE_CACHES: &[&str] =
+    &[".npm", ".cargo", ".rustup", ".bun", ".yarn", ".local/share/pnpm", ".local/share/uv", "go/pkg", ".m2", ".gradle"];
+
+/// Of the whole host, for a command that runs as root.
+pub const HOST_KEYS: &[&str] = &["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/ssl/private", "/etc/credstore"];
+
+/// Where an agent keeps its state. The paths are under the home, and a folder's ends in `/`.
+pub struct AgentState {
+    pub program: &'static str,
+    /// It must be able to write these.
+    pub writes: &'static [&'static str],
+    /// Among those: its transcripts, memory and login.
+    pub lasts: &'static [&'static str],
+    /// Among those again: programs and repositories.
+    pub code: &'static [&'static str],
+}
+
+pub const AGENT_STATES: &[AgentState] = &[
+    AgentState {
+        program: "claude",
+        writes: &[".claude/", ".claude.json"],
+        lasts: &[
+            ".claude/projects/",
+            ".claude/plans/",
+            ".claude/file-history/",
+            ".claude/history.jsonl",
+            ".claude/.credentials.json",
+        ],
+        code: &[],
+    },
+    AgentState {
+        program: "codex",
+        writes: &[".codex/"],
+        lasts: &[".codex/sessions/", ".codex/memories/", ".codex/history.jsonl", ".codex/auth.json"],
+        code: &[".codex/memories/.git/"],
+    },
+    AgentState {
+        program: "gemini",
+        writes: &[".gemini/"],
+        lasts: &[".gemini/tmp/", ".gemini/GEMINI.md", ".gemini/oauth_creds.json"],
+        code: &[".gemini/tmp/bin/"],
+    },
+    AgentState {
+        program: "opencode",
+        writes: &[".config/opencode/"],
+        lasts: &[".local/share/opencode/", ".local/state/opencode/"],
+        code: &[".local/share/opencode/bin/", ".local/share/opencode/snapshot/"],
+    },
+];
+
 pub const TEMPORARY: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 
 /// In a repository: what makes `git` run commands.

@@ -36,13 +36,14 @@ impl<'a> Suggestion<'a> {
         let (true, Some(agent), Some(callee)) = (ran, &event.agent, &event.callee) else { return };
         if event.parts.is_empty() {
             // An admin's allow with conditions stays, and is not widened to the whole tool.
-            let by_condition = self.current.rule_on_parts(event, callee, &[], false).and_then(|(_, rule)| rule);
+            let by_condition = self.current.rule_on_parts(event, callee, &[], &[], false).and_then(|(_, rule)| rule);
             let ruling = self.current.rule_on(agent, callee, event.hints.unwrap_or_default());
             let rule = by_condition.filter(|rule| stays(rule) && event.rule.as_ref() == Some(&rule.name));
             return self.add_tool(agent, callee, rule.or(ruling.rule));
         }
         for part in event.parts.iter().filter(|part| !part.operand) {
-            let Some((_, rule)) = self.current.rule_on_parts(event, callee, std::slice::from_ref(part), false) else {
+            let Some((_, rule)) = self.current.rule_on_parts(event, callee, std::slice::from_ref(part), &[], false)
+            else {
                 continue;
             };
             let scripted = part.tool.clone().map(|tool| model_call(tool, None, &Value::Null));
@@ -107,10 +108,11 @@ impl<'a> Suggestion<'a> {
 /// Refusals of particular tools stay in the draft, and so do an admin's rules with conditions. Other allows and the
 /// catch-alls are what it replaces.
 fn stays(policy: &Policy) -> bool {
-    match policy.action {
-        Action::Allow => !policy.when.is_empty() && (policy.priority < DRAFT_PRIORITY || policy.limit.is_some()),
-        _ => policy.tool != "*" || policy.class.is_some() || !policy.when.is_empty(),
-    }
+    !policy.marks.is_empty()
+        || match policy.action {
+            Action::Allow => !policy.when.is_empty() && (policy.priority < DRAFT_PRIORITY || policy.limit.is_some()),
+            _ => policy.tool != "*" || policy.class.is_some() || !policy.when.is_empty(),
+        }
 }
 
 /// The command, path glob or host that allows this part.

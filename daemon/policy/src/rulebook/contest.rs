@@ -2,6 +2,8 @@
 
 use super::group::Group;
 use super::index::Index;
+use super::judge::Judge;
+use super::labels;
 use super::names::Name;
 use super::precedence::{self, Fit, Held, Match};
 use super::reading::{Call, Values};
@@ -115,7 +117,12 @@ impl<'a> Contest<'a> {
         rules.filter_map(move |(rule, position)| Match::of(rule, self.names.get(position)?, position, hints))
     }
 
-    pub fn judge(&self, call: &Call, subject: &Subject, workplace: &Workplace, stance: Stance) -> Verdict<'a> {
+    pub fn judge(
+        &self,
+        call: &Call,
+        subject: &Subject,
+        &Judge { workplace, labels, stance, .. }: &Judge,
+    ) -> Verdict<'a> {
         if stance == Stance::Hopeful {
             let loosens = |found: &Match<'a>| {
                 let held = [Held { found: *found, doubt: None }];
@@ -127,6 +134,9 @@ impl<'a> Contest<'a> {
         let (mut held, mut unmet) = (Vec::new(), None);
         for &(group, position) in &self.groups {
             let mut enter = |rule: &'a Rule, truth: Truth| {
+                if !labels::is_met(&rule.policy.when.after, labels) {
+                    return;
+                }
                 let truth = truth.and(|| self.compare(rule, call, subject));
                 let name = self.names.get(position).filter(|_| truth != Truth::No);
                 let Some(found) = name.and_then(|name| Match::of(rule, name, position, call.hints)) else { return };

@@ -42,6 +42,7 @@ impl Rulebook {
             outcome: ruling.action,
             outcome_reason: None,
             parts,
+            marks: if ruling.action == Action::Deny { Vec::new() } else { self.marks(agent, call) },
             disabled,
             warnings: Vec::new(),
         }
@@ -49,7 +50,9 @@ impl Rulebook {
 
     fn disabled_matches(&self, agent: &Actor, reading: &Reading) -> Vec<Policy> {
         let indexes: Vec<_> = indexes_in(&self.disabled, agent.id).collect();
-        let judged = Judge { indexes: &indexes, workplace: &agent.workplace, stance: Stance::Strict }.judge(reading);
+        let judged =
+            Judge { indexes: &indexes, workplace: &agent.workplace, labels: agent.labels, stance: Stance::Strict }
+                .judge(reading);
         let found = judged.iter().flat_map(rivals_of).map(|rival| &rival.found.rule.policy);
         found.map(|policy| (&policy.name, policy)).collect::<BTreeMap<_, _>>().into_values().cloned().collect()
     }

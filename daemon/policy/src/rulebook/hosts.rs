@@ -1,11 +1,12 @@
 //! Host rules: the most specific pattern wins, and then conditions have their say as they do among policies.
 
+use super::labels::is_met;
 use crate::conditions::{RequestCondition, RequestLine};
 use crate::host::{Host, HostPattern, HostPort, Hosts};
 use crate::validate::{self, Invalid};
 use imbl::HashMap;
 use std::{hash::Hash, sync::Arc};
-use toolgate_api::{EVERY_AGENT, HostAction, HostRule};
+use toolgate_api::{EVERY_AGENT, HostAction, HostConditions, HostRule, Label};
 
 pub struct CompiledHostRule {
     rule: HostRule,
@@ -18,7 +19,8 @@ impl CompiledHostRule {
     pub fn compile(rule: &HostRule) -> Result<Self, Invalid> {
         let pattern = validate::pattern_of(rule)?;
         if rule.action == HostAction::Tunnel && !rule.when.is_empty() {
-            let message = "could never hold: a tunnel is not read, so it takes no method or path. Use allow or deny";
+            let message =
+                "could never hold: a tunnel is not read, so it takes no method, path or label. Use allow or deny";
             return Err(Invalid::new("when", message));
         }
         let condition = (!rule.when.is_empty()).then(|| RequestCondition::new(&rule.when)).transpose()?;
@@ -80,15 +82,31 @@ impl HostRules {
         }
     }
 
-    pub fn winner(&self, agent: &str, target: &HostPort, request: Option<RequestLine>) -> Option<&HostRule> {
+    pub fn winner(
+        &self,
+        agent: &str,
+        target: &HostPort,
+        request: Option<RequestLine>,
+        labels: &[Label],
+    ) -> Option<&HostRule> {
         let first = self.first(agent, target);
         let winner = match request {
             _ if self.conditional.is_empty() => first,
-            None => first.filter(|_| self.could_decide(agent, target).is_none()),
+            None => {
+                let denies_all = |(_, own): &Found| {
+                    let HostConditions { method, path, after } = &own.rule.when;
+                    own.denies() && method.is_empty() && path.is_empty() && is_met(after, labels)
+                };
+                self.conditional(agent, target)
+                    .find(denies_all)
+                    .or(first.filter(|_| self.could_decide(agent, target).is_none()))
+            }
             Some(request) => {
                 let holds =
                     |rule: &CompiledHostRule| rule.condition.iter().all(|own| own.holds(request, rule.denies()));
-                let held = self.conditional(agent, target).filter(|(_, rule)| holds(rule));
+                let held = self
+                    .conditional(agent, target)
+                    .filter(|(_, own)| is_met(&own.rule.when.after, labels) && holds(own));
                 let second = held.min_by_key(|(specificity, rule)| (!rule.denies(), *specificity, &rule.rule.name));
                 // What is read for one request's sake is read for all.
                 let is_read = |(_, rule): &Found| {

@@ -5,7 +5,7 @@ use super::names::{A2A, fold};
 use super::rule::{Rule, strictness};
 use imbl::OrdMap;
 use std::{cmp::Reverse, sync::Arc};
-use toolgate_api::{Action, LOCAL, Policy};
+use toolgate_api::{Action, LOCAL, Label, Policy};
 
 #[derive(Clone, Default)]
 pub struct Index {
@@ -86,8 +86,8 @@ impl Index {
         self.counts[wanted as usize] > 0
     }
 
-    pub fn strictest(&self) -> Option<&Rule> {
-        self.aimed.get_min().map(|(_, rule)| &**rule)
+    pub fn strictest(&self, labels: &[Label]) -> Option<&Rule> {
+        self.aimed.values().map(|rule| &**rule).find(|rule| super::labels::is_met(&rule.policy.when.after, labels))
     }
 
     /// The rules whose folded prefix starts with the folded text.

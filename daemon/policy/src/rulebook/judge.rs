@@ -9,7 +9,7 @@ use super::rule::strictness;
 use crate::conditions::{Doubt, MAX_PATH, Workplace};
 use std::cell::OnceCell;
 use std::rc::Rc;
-use toolgate_api::{Action, Hints, LocalKind};
+use toolgate_api::{Action, Hints, Label, LocalKind};
 use toolgate_parts::{Part, Reason, Unknown, What};
 
 /// A part, or a call that has none, with its verdict.
@@ -36,6 +36,7 @@ impl Judged<'_> {
 pub struct Judge<'a, 'b> {
     pub indexes: &'b [&'a Index],
     pub workplace: &'b Workplace<'b>,
+    pub labels: &'b [Label],
     pub stance: Stance,
 }
 
@@ -70,7 +71,7 @@ impl<'a> Judge<'a, '_> {
         let mut judged = Vec::with_capacity(call.parts.len());
         let mut judge = |part: Option<usize>, kind: Option<LocalKind>, subject: Subject| {
             let contest = contest_of(kind);
-            let mut verdict = contest.judge(call, &subject, self.workplace, self.stance);
+            let mut verdict = contest.judge(call, &subject, self);
             let is_operand = subject.is_operand;
             match script {
                 _ if is_operand && verdict.action() == Action::Allow => verdict.winner = None,
@@ -150,10 +151,10 @@ impl<'a> Judge<'a, '_> {
         let nameless = Call { names, values, parts, hints: Hints::default(), scripted: None, ..*script };
         let contest = Rc::new(Contest::new(self.indexes, &nameless, None));
         let by_star = match self.indexes.iter().any(|index| index.has(Trait::AllowsByCondition)) {
-            true => contest.judge(&nameless, &Subject::default(), self.workplace, self.stance).winner,
+            true => contest.judge(&nameless, &Subject::default(), self).winner,
             false => whole.winner,
         };
-        let aimed = self.indexes.iter().filter_map(|index| index.strictest()).filter_map(Match::on_own_name);
+        let aimed = self.indexes.iter().filter_map(|index| index.strictest(self.labels)).filter_map(Match::on_own_name);
         let strictest = aimed.chain(by_star).max_by_key(|found| strictness(found.rule.policy.action));
         let winner = strictest.filter(|_| self.stance == Stance::Strict);
         let doubt = winner.filter(|winner| !winner.rule.allows()).map(|_| Doubt::Text(reason));

@@ -6,6 +6,7 @@ mod group;
 mod hosts;
 mod index;
 mod judge;
+mod labels;
 mod names;
 mod precedence;
 mod question;
@@ -18,6 +19,7 @@ mod ruling;
 mod warnings;
 
 pub(crate) use hosts::CompiledHostRule;
+pub use labels::meeting as label_meeting;
 pub(crate) use names::{A2A, BUILTIN, MCP};
 pub use question::Asked;
 pub use reading::{Details, model_call};
@@ -25,13 +27,15 @@ pub(crate) use rule::Rule;
 pub use ruling::{Actor, Demand, Ruling, ToolCall};
 
 use crate::validate::{self, Invalid};
-use crate::{HostPort, RequestLine};
+use crate::{Allowance, HostPort, MAX_BUDGETS, RequestLine};
 use hosts::HostRules;
 use index::{Index, Trait};
 use reading::Mappings;
 use registry::Registry;
 use std::{collections::HashSet, sync::Arc};
-use toolgate_api::{EVERY_AGENT, Endpoint, HostRule, Policy, RULES_FILE_VERSION, RulesFile, ToolMapping};
+use toolgate_api::{
+    Action, EVERY_AGENT, Endpoint, HostRule, Label, Policy, RULES_FILE_VERSION, RulesFile, ToolMapping,
+};
 
 // For each org.
 pub const MAX_POLICIES: usize = 50_000;
@@ -47,6 +51,10 @@ pub struct Rulebook {
     enabled: BySubject,
     /// Only `explain` looks here.
     disabled: BySubject,
+    /// The enabled rules that mark. They are matched as refusals are, so that no spelling or unknown avoids a label.
+    marking: BySubject,
+    /// How many rules have an `after`.
+    waiting: usize,
     hosts: HostRules,
     servers: Arc<Registry>,
     peers: Arc<Registry>,
@@ -62,8 +70,10 @@ impl Rulebook {
         }
         let mut rulebook = Self::default();
         let rules = checked("policies", MAX_POLICIES, &file.policies, |policy| &policy.name, Rule::compile)?;
-        rules.into_iter().for_each(|(_, rule)| rulebook.insert(rule));
+        rules.into_iter().try_for_each(|(_, rule)| rulebook.insert(rule))?;
+        checked("budgets", MAX_BUDGETS, file.budgets.as_deref().unwrap_or_default(), |it| &it.name, Allowance::of)?;
         let hosts = checked("hosts", MAX_HOST_RULES, &file.hosts, |rule| &rule.name, CompiledHostRule::compile)?;
+        rulebook.waiting += file.hosts.iter().filter(|rule| !rule.when.after.is_empty()).count();
         hosts.into_iter().for_each(|(_, rule)| rulebook.hosts.insert(rule));
         rulebook.set_registries(&file.servers, &file.peers)?;
         rulebook.set_tools(file.tools.as_deref().unwrap_or_default())?;
@@ -73,26 +83,41 @@ impl Rulebook {
     /// Adds, replaces or removes one policy. `old` must be among the rules.
     pub fn change_policy(&mut self, old: Option<&Policy>, new: Option<&Policy>) -> Result<(), Invalid> {
         let new = new.map(Rule::compile).transpose()?;
-        if let Some(old) = old {
-            let rules = if old.enabled { &mut self.enabled } else { &mut self.disabled };
+        let remove = |rules: &mut BySubject, old: &Policy| {
             let index = rules.entry(old.subject.clone()).or_default();
             index.remove(old);
             if index.is_empty() {
                 rules.remove(&old.subject);
             }
+        };
+        self.waiting -= usize::from(old.is_some_and(|old| !old.when.after.is_empty()));
+        old.and_then(labels::marker).iter().for_each(|marker| remove(&mut self.marking, marker));
+        if let Some(old) = old.filter(|old| old.action != Action::Watch) {
+            remove(if old.enabled { &mut self.enabled } else { &mut self.disabled }, old);
         }
-        new.into_iter().for_each(|rule| self.insert(rule));
+        new.into_iter().try_for_each(|rule| self.insert(rule))
+    }
+
+    fn insert(&mut self, rule: Rule) -> Result<(), Invalid> {
+        let insert = |rules: &mut BySubject, rule: Rule| {
+            rules.entry(rule.policy.subject.clone()).or_default().insert(Arc::new(rule));
+        };
+        self.waiting += usize::from(!rule.policy.when.after.is_empty());
+        if let Some(marker) = labels::marker(&rule.policy) {
+            insert(&mut self.marking, Rule::compile(&marker)?);
+        }
+        if rule.policy.action != Action::Watch {
+            insert(if rule.policy.enabled { &mut self.enabled } else { &mut self.disabled }, rule);
+        }
         Ok(())
     }
 
-    fn insert(&mut self, rule: Rule) {
-        let rules = if rule.policy.enabled { &mut self.enabled } else { &mut self.disabled };
-        rules.entry(rule.policy.subject.clone()).or_default().insert(Arc::new(rule));
-    }
-
     pub fn change_host_rule(&mut self, old: Option<&HostRule>, new: Option<&HostRule>) -> Result<(), Invalid> {
+        let waits = |rule: Option<&HostRule>| usize::from(rule.is_some_and(|rule| !rule.when.after.is_empty()));
+        let waiting = self.waiting + waits(new) - waits(old);
         let [old, new] = [old, new].map(|rule| rule.map(CompiledHostRule::compile).transpose());
         let (old, new) = (old?, new?);
+        self.waiting = waiting;
         old.iter().for_each(|rule| self.hosts.remove(rule));
         new.into_iter().for_each(|rule| self.hosts.insert(rule));
         Ok(())
@@ -102,6 +127,7 @@ impl Rulebook {
         let registry = |list, entries| {
             checked(list, MAX_REGISTRY_ENTRIES, entries, |entry| &entry.name, validate::place_of).map(Registry::new)
         };
+        checked("peers", MAX_REGISTRY_ENTRIES, peers, |entry| &entry.name, validate::check_peer)?;
         (self.servers, self.peers) = (registry("servers", servers)?.into(), registry("peers", peers)?.into());
         Ok(())
     }
@@ -112,14 +138,18 @@ impl Rulebook {
         Ok(())
     }
 
-    /// False only if no tool rule could stop or hold any call of this agent.
+    /// False only if no tool rule could stop, hold or mark any call of this agent.
     pub fn could_refuse(&self, agent: &str) -> bool {
-        self.has(agent, Trait::Refuses)
+        self.has(agent, Trait::Refuses) || indexes_in(&self.marking, agent).next().is_some()
     }
 
     /// Whether a deny or ask rule with a condition binds this agent.
     pub fn could_refuse_by_condition(&self, agent: &str) -> bool {
         self.has(agent, Trait::RefusesByCondition)
+    }
+
+    pub fn reads_labels(&self) -> bool {
+        self.waiting > 0
     }
 
     pub fn could_ask(&self, agent: &str) -> bool {
@@ -132,8 +162,14 @@ impl Rulebook {
 
     /// The rule for a request or, with none, for a connection. A connection has no rule where that depends on its
     /// requests: it is let in, and read.
-    pub fn host_rule(&self, agent: &str, target: &HostPort, request: Option<RequestLine>) -> Option<&HostRule> {
-        self.hosts.winner(agent, target, request)
+    pub fn host_rule(
+        &self,
+        agent: &str,
+        target: &HostPort,
+        request: Option<RequestLine>,
+        labels: &[Label],
+    ) -> Option<&HostRule> {
+        self.hosts.winner(agent, target, request, labels)
     }
 
     pub fn server_at(&self, target: &HostPort, path: &str) -> Option<&Endpoint> {

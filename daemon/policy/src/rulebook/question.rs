@@ -6,7 +6,7 @@ use crate::conditions::{Workplace, check_directory};
 use crate::validate::{Invalid, quoted};
 use serde_json::Value;
 use toolgate_api::{
-    ANONYMOUS_AGENT, BUILTIN_SERVER, Callee, Expectation, HTTP_METHODS, HTTP_REQUEST, Hints, LocalKind, Question,
+    ANONYMOUS_AGENT, BUILTIN_SERVER, Callee, Expectation, HTTP_METHODS, HTTP_REQUEST, Hints, Label, LocalKind, Question,
 };
 
 pub struct Asked {
@@ -15,12 +15,13 @@ pub struct Asked {
     pub arguments: Option<Value>,
     pub workspace: Option<String>,
     pub home: Option<String>,
+    pub labels: Vec<Label>,
 }
 
 impl Asked {
     pub fn actor(&self) -> Actor<'_> {
         let workplace = Workplace { workspace: self.workspace.as_deref(), home: self.home.as_deref(), last_cd: None };
-        Actor { id: &self.agent, workplace }
+        Actor { id: &self.agent, workplace, labels: &self.labels }
     }
 
     pub fn call(&self, hints: Hints) -> ToolCall<'_> {
@@ -41,7 +42,8 @@ pub fn stand_in(kind: LocalKind) -> &'static str {
 
 impl Rulebook {
     pub fn asked(&self, question: &Question) -> Result<Asked, Invalid> {
-        let Question { tool, agent, server, arguments, cwd, home } = question;
+        let Question { tool, agent, server, arguments, cwd, home, after } = question;
+        crate::validate::check_labels("after", after)?;
         let mut arguments = arguments.clone();
         let kind = LocalKind::named(tool).filter(|_| server.is_none());
         if let (Some(_), Some(Value::Object(members))) = (kind, &mut arguments)
@@ -58,6 +60,7 @@ impl Rulebook {
             arguments,
             workspace: directory("cwd", cwd)?,
             home: directory("home", home)?,
+            labels: after.iter().map(|name| Label::supposed(name)).collect(),
         })
     }
 

@@ -22,10 +22,12 @@ struct Entry {
 }
 
 impl Registry {
-    pub fn new(mut entries: Vec<(&Endpoint, (HostPort, Url))>) -> Self {
+    pub fn new(mut entries: Vec<(&Endpoint, Option<(HostPort, Url)>)>) -> Self {
         entries.sort_unstable_by_key(|(endpoint, _)| &endpoint.name);
         let mut registry = Self::default();
-        for (endpoint, (target, url)) in entries {
+        for (endpoint, place) in entries {
+            // A server on stdio is known by the name that its wrapper gives.
+            let Some((target, url)) = place else { continue };
             let (name, path) = (&endpoint.name, normal_path(url.path()));
             registry.by_place.entry(target.clone()).or_default().entry(path.clone()).or_default().push(name.clone());
             registry.by_folded_name.entry(fold(name)).or_default().push(name.clone());

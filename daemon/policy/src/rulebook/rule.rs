@@ -35,7 +35,7 @@ impl Rule {
 
 pub fn strictness(action: Action) -> u8 {
     match action {
-        Action::Allow => 0,
+        Action::Allow | Action::Watch => 0,
         Action::Ask => 1,
         Action::Deny => 2,
     }

@@ -11,19 +11,21 @@ use super::rule::{Rule, strictness};
 use crate::Limit;
 use crate::conditions::{Doubt, Workplace};
 use serde_json::Value;
-use toolgate_api::{Action, Callee, Hints, Policy, RecordedPart};
+use toolgate_api::{Action, Callee, Hints, Label, Policy, RecordedPart};
 
 /// Who calls, and from where.
 #[derive(Clone, Copy)]
 pub struct Actor<'a> {
     pub id: &'a str,
     pub workplace: Workplace<'a>,
+    /// Those of its run.
+    pub labels: &'a [Label],
 }
 
 impl<'a> Actor<'a> {
     /// With no workspace or home.
     pub fn named(id: &'a str) -> Self {
-        Self { id, workplace: Workplace::default() }
+        Self { id, workplace: Workplace::default(), labels: &[] }
     }
 }
 
@@ -184,7 +186,8 @@ impl Rulebook {
 
     pub(super) fn decide_parts<'r>(&self, agent: &Actor, reading: Reading<'r>, stance: Stance) -> Decision<'_, 'r> {
         let indexes: Vec<_> = self.indexes(agent.id).collect();
-        let judged = Judge { indexes: &indexes, workplace: &agent.workplace, stance }.judge(&reading);
+        let judged =
+            Judge { indexes: &indexes, workplace: &agent.workplace, labels: agent.labels, stance }.judge(&reading);
         Decision::ByParts { reading: Box::new(reading), judged }
     }
 

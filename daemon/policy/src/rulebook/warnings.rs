@@ -69,7 +69,7 @@ impl Rulebook {
     /// Tries the rule on the very name, and the very commands and paths, that it gives.
     fn overridden(&self, policy: &Policy) -> Option<String> {
         let Policy { tool, when, enabled, .. } = policy;
-        let rule = Rule::compile(policy).ok().filter(|_| *enabled)?;
+        let rule = Rule::compile(policy).ok().filter(|_| *enabled && policy.action != toolgate_api::Action::Watch)?;
         let is_plain = |text: &&String| !text.contains(['?', '[', '{', '|', '!']);
         let commands =
             when.command.iter().filter(is_plain).map(|text| (text, json!({ "command": text.replace('*', "x") })));
@@ -116,7 +116,16 @@ impl Rulebook {
             None => policy.tool.clone(),
         };
         let (cwd, home) = (Some("/workspace".into()), Some("/home/agent".into()));
-        self.asked(&Question { tool, agent: Some(policy.subject.clone()), server: None, arguments, cwd, home }).ok()
+        self.asked(&Question {
+            tool,
+            agent: Some(policy.subject.clone()),
+            server: None,
+            arguments,
+            cwd,
+            home,
+            after: policy.when.after.clone(),
+        })
+        .ok()
     }
 
     /// For a host rule that is among these rules.
@@ -141,7 +150,14 @@ impl Rulebook {
         let request = RequestLine { method: when.method.first().map_or(FILLER, String::as_str), path: &path };
         let winner = match when.is_empty() {
             true => plain,
-            false => self.host_rule(subject, &target, Some(request)).filter(|_| !path.contains(['[', '{'])),
+            false => self
+                .host_rule(
+                    subject,
+                    &target,
+                    Some(request),
+                    &rule.when.after.iter().map(|name| toolgate_api::Label::supposed(name)).collect::<Vec<_>>(),
+                )
+                .filter(|_| !path.contains(['[', '{'])),
         };
         let rival = winner.filter(|winner| winner.action != *action)?;
         Some(format!("{written}: the host rule '{}' ({}) overrides it", rival.name, rival.action))

@@ -12,7 +12,13 @@ const COMMANDS: &[&str] = &["", "git", "git push", "git status", "ls"];
 
 fn policies() -> impl Strategy<Value = Policy> {
     let [patterns, commands] = [PATTERNS, COMMANDS].map(prop::sample::select);
-    let choices = (0..6, patterns, commands, prop::sample::select(Action::ALL), any::<[bool; 2]>());
+    let choices = (
+        0..6,
+        patterns,
+        commands,
+        prop::sample::select(&[Action::Allow, Action::Deny, Action::Ask][..]),
+        any::<[bool; 2]>(),
+    );
     choices.prop_map(|(number, tool, command, action, [enabled, own])| Policy {
         enabled,
         subject: if own { "coder" } else { "*" }.into(),

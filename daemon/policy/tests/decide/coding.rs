@@ -40,7 +40,7 @@ fn judge<'a>(book: &'a Rulebook, tool: &str, input: &str) -> Ruling<'a> {
     let workplace = Workplace { workspace: Some("/home/dev/app"), home: Some("/home/dev"), last_cd: None };
     let call =
         ToolCall { callee: &model(tool), hints: Hints::default(), details: Some(&arguments), wants_parts: false };
-    book.judge(&Actor { id: "bot", workplace }, &call)
+    book.judge(&Actor { id: "bot", workplace, labels: &[] }, &call)
 }
 
 fn rule_of<'a>(ruling: &Ruling<'a>) -> &'a str {

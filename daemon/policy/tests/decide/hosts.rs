@@ -55,7 +55,7 @@ fn the_most_specific_host_rule_wins() {
         let others = [("x.a.test:443", "other", "deny"), ("x.a.test:80", "bot", "deny")];
         let hosts = ranked.into_iter().chain(others).enumerate().skip(first).map(rule).collect();
         let book = Rulebook::compile(&RulesFile { hosts, ..RulesFile::default() }).unwrap();
-        assert_eq!(book.host_rule("bot", &target, None).unwrap().name, format!("r{}", 9 - first));
+        assert_eq!(book.host_rule("bot", &target, None, &[]).unwrap().name, format!("r{}", 9 - first));
     }
 }
 
@@ -75,7 +75,7 @@ fn winner(rules: &[&str], request: &str) -> String {
     let book = Rulebook::compile(&host_file(rules)).unwrap();
     let request = request.split_once(' ').map(|(method, path)| RequestLine { method, path });
     let target = HostPort::parse("api.a.test:443", None).unwrap();
-    book.host_rule("bot", &target, request).map_or("-".into(), |rule| rule.name.clone())
+    book.host_rule("bot", &target, request, &[]).map_or("-".into(), |rule| rule.name.clone())
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn file(rules: &[&str]) -> RulesFile {
 }
 
 fn endpoint(name: &str, url: &str) -> Endpoint {
-    Endpoint { name: name.into(), url: url.into(), trusted: false }
+    Endpoint { name: name.into(), url: url.into(), trusted: false, ..Endpoint::default() }
 }
 
 fn book(rules: &[&str]) -> Rulebook {
@@ -68,6 +68,7 @@ fn verdict(book: &Rulebook, callee: &Callee) -> Action {
 
 const BOT: Actor = Actor {
     id: "bot",
+    labels: &[],
     workplace: Workplace { workspace: Some("/src/app"), home: Some("/var/lib/bot"), last_cd: None },
 };
 

@@ -54,7 +54,7 @@ fn a_search_from_outside_the_workspace_meets_the_rules_below_it() {
 fn with_no_workspace_or_home_only_what_they_could_decide_is_unknown() {
     let book = book(&[KEYS, STAY_IN]);
     let doubt_in = |workspace, line: &str| {
-        let agent = Actor { id: "bot", workplace: Workplace { workspace, ..Workplace::default() } };
+        let agent = Actor { id: "bot", labels: &[], workplace: Workplace { workspace, ..Workplace::default() } };
         let ruling = book.judge(&agent, &call(&model("Bash"), &json!({ "command": line })));
         (ruling.action == Action::Deny).then_some(ruling.doubt)
     };

@@ -35,7 +35,13 @@ fn naive<'a>(policies: &'a [Policy], agent: &str, tool: &str, server: &str) -> O
 fn policies() -> impl Strategy<Value = Vec<Policy>> {
     let tool =
         "(|mc|mcp:|mcp:s|mcp:s-1:|mcp:s_1:|mcp:gh\\.test:)[aé_.-]{0,2}\\*|(|mcp:s-1:|mcp:gh\\.test:)[aé_.-]{1,2}";
-    let one = (tool, "\\*|bot|other", prop::sample::select(Action::ALL), 0..3i64, prop::bool::weighted(0.9));
+    let one = (
+        tool,
+        "\\*|bot|other",
+        prop::sample::select(&[Action::Allow, Action::Deny, Action::Ask][..]),
+        0..3i64,
+        prop::bool::weighted(0.9),
+    );
     prop::collection::vec(one, 0..40).prop_map(|rules| {
         let policy = |(at, (tool, subject, action, priority, enabled))| Policy {
             subject,

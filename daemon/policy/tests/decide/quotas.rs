@@ -29,6 +29,6 @@ proptest! {
             passed.push(now);
         }
         prop_assert!(passed.windows(6).all(|six| six[5] - six[0] >= second));
-        prop_assert!(!window.is_idle(limit, now) && window.is_idle(limit, now + second));
+        prop_assert!(!window.is_idle(now) && window.is_idle(now + second));
     }
 }

@@ -42,8 +42,9 @@ pub async fn invoke(cx: &Context, server: &str, tool: &str, arguments: Value) ->
         return Err(Failure::bad_request("tool: must not be empty"));
     }
     let remote = Remote::server(cx, server)?;
-    // Class rules go by a trusted server's annotations, so they are read before the verdict.
-    if remote.trusted && !cx.api.breakers.is_open(&remote.key) && session::list_is_due(cx, &remote) {
+    // Class rules and pins go by the server's list, so it is read before the verdict.
+    let needs_list = remote.trusted || cx.api.gate.is_pinned(&cx.caller, &remote.to);
+    if needs_list && !cx.api.breakers.is_open(&remote.key) && session::list_is_due(cx, &remote) {
         let _ = list(cx, &remote).await;
     }
     let mut out = Outbound::new(cx, cx.judge(remote.to.clone(), Tool::Mcp(tool.into()), arguments).await?);
@@ -72,13 +73,8 @@ async fn list(cx: &Context, remote: &Remote) -> Result<Vec<Value>, Failure> {
     let mut out = Outbound::new(cx, cx.api.gate.admit(&cx.caller, remote.to.clone())?);
     let listed = out.deadline.run(session::list(&mut Link::new(&mut out, remote))).await;
     let (mut replies, mut tools) = (out.permit.replies(), out.end(listed)?);
-    tools.retain(|tool| {
-        let hint = |name| tool["annotations"][name].as_bool();
-        let (read_only, destructive, open_world) =
-            (hint("readOnlyHint"), hint("destructiveHint"), hint("openWorldHint"));
-        let listed = |name: &str| ListedTool { name: name.into(), read_only, destructive, open_world };
-        tool["name"].as_str().is_some_and(|name| replies.lists(&listed(name)))
-    });
+    tools.retain(|tool| ListedTool::of(tool).is_some_and(|tool| replies.lists(&tool)));
+    replies.list_ended();
     Ok(tools)
 }
 
@@ -90,6 +86,9 @@ impl Remote {
     }
 
     fn new(cx: &Context, Registered { endpoint, credential }: &Registered) -> Result<Self, Failure> {
+        if endpoint.stdio {
+            return Err(Failure::bad_request(format!("server: '{}' runs on stdio, beside its client", endpoint.name)));
+        }
         let unusable = |what| {
             Failure::upstream(format!("the {what} of '{}' cannot be used; an admin must set it anew", endpoint.name))
         };

@@ -56,7 +56,8 @@ impl Connection {
     /// Asked for each request, so that a change holds on open connections too.
     pub fn identify(&self, token: Option<TokenHash>, task: Option<Arc<str>>) -> Result<Caller, Failure> {
         let (snapshot, config) = (self.proxy.gate.rules(), self.proxy.config.get());
-        let agent = identity::identify(&snapshot, config.proxy.anonymous, self.peer(&snapshot), token.as_ref())?;
+        let crate::state::Identity { agent, run } =
+            identity::identify(&snapshot, config.proxy.anonymous, self.peer(&snapshot), token.as_ref())?;
         let (key, mut login) = (AgentKey::of(&agent), self.login.lock());
         let login = match &mut *login {
             Some(login) if login.agent == key => login,
@@ -69,7 +70,7 @@ impl Connection {
             }
         };
         login.token = token;
-        Ok(Caller { agent, task, share: login.share.clone() })
+        Ok(Caller { agent, run, task, trace: None, share: login.share.clone() })
     }
 
     pub fn is_identified(&self) -> bool {
@@ -106,6 +107,7 @@ impl Connection {
             return true;
         };
         identity::identify(&snapshot, anonymous, self.peer(&snapshot), token.as_ref())
+            .map(|found| found.agent)
             .is_ok_and(|agent| !agent.frozen && AgentKey::of(&agent) == known)
     }
 

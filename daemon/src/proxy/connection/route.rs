@@ -80,6 +80,7 @@ async fn route(connection: &Arc<Connection>, context: RequestContext, request: R
 
     let to = Destination::Http(target.clone());
     let admitted = identify(connection, token, task, &to).and_then(|caller| {
+        let caller = caller.traced_by(&head.headers);
         let slot = headers::check_request(&head, &target.host).and_then(|()| {
             let slot = proxy.open.requests.take(caller.key(), config.limits.connections_per_agent);
             slot.ok_or_else(|| too_many("requests"))
@@ -124,7 +125,7 @@ async fn agent_api(
 ) -> Response<Body> {
     let token = request.headers_mut().remove(header::AUTHORIZATION).map(|login| identity::token_in(&login));
     match agent_of(connection, token.or(proxy_token), task) {
-        Ok(caller) => connection.proxy.agent_api.clone().handle(caller, request).await,
+        Ok(caller) => connection.proxy.agent_api.clone().handle(caller.traced_by(request.headers()), request).await,
         Err(failure) => errors::response(&failure),
     }
 }

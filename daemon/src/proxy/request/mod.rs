@@ -59,7 +59,7 @@ pub async fn run(
 
 /// Sends a request whose calls, if it has any, are on the permit.
 async fn forward(exchange: Arc<Exchange>, mut permit: Permit, mut outgoing: Outgoing) -> Response<Body> {
-    let mut plan = response::Plan::of(&exchange, &permit, &outgoing);
+    let mut plan = response::Plan::of(&exchange, &permit, &mut outgoing);
     let paid = std::mem::take(&mut outgoing.paid);
     if plan.rewrites() {
         headers::ask_for_identity(&mut outgoing.head);
@@ -70,7 +70,7 @@ async fn forward(exchange: Arc<Exchange>, mut permit: Permit, mut outgoing: Outg
     match send(&exchange, &mut permit, outgoing).await {
         Ok(answer) => {
             if !paid.is_empty() && answer.status().is_success() {
-                response::owed::OwedOutputs::of(&exchange).accepted(&paid);
+                exchange.agent().accepted(&paid);
             }
             response::deliver(exchange, permit, plan, answer).await
         }
@@ -109,7 +109,7 @@ async fn read(
         }
         Intake::Held(held) => held,
     };
-    let (mut paid, mut expected) = (Vec::new(), None);
+    let (mut paid, mut expected, mut counting) = (Vec::new(), None, None);
     if let Protocol::Model(api) = permit.protocol() {
         let can_edit = !headers::is_signed(&head) || permit.signs(&head.headers);
         match leak_check.as_ref().and_then(|check| check.masked(held.content())) {
@@ -117,7 +117,8 @@ async fn read(
             Some((_, refusal)) => return Err(refusal.into()),
             None => {}
         }
-        paid = Box::pin(model::judge_request(exchange, api, can_edit, &mut head, &mut held)).await?;
+        (paid, counting) =
+            Box::pin(model::judge_request(exchange, permit, api, can_edit, &mut head, &mut held)).await?;
         expected = Expected::of(exchange, api, held.content(), can_edit).map(Box::new);
     }
     permit.note_message(held.content());
@@ -127,6 +128,9 @@ async fn read(
         check.around_calls(held.content(), arguments_in(&reading))?;
     }
     Ok(match reading {
+        Reading::Calls(_) if counting.as_ref().is_some_and(|it| it.meter.has_budget) => {
+            return Err(Failure::bad_request("A budget applies, and this request to a model is a tool call as well."));
+        }
         Reading::Calls(calls) => Found::Calls(calls, head, held),
         reading => {
             if let Reading::TaskPoll = reading {
@@ -134,7 +138,7 @@ async fn read(
             }
             let lists_tools = matches!(reading, Reading::Mcp);
             let outgoing = Outgoing::new(head, held.into_body());
-            Found::NoCall(Outgoing { lists_tools, is_json: true, paid, expected, ..outgoing })
+            Found::NoCall(Outgoing { lists_tools, is_json: true, paid, expected, counting, ..outgoing })
         }
     })
 }

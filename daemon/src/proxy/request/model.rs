@@ -2,12 +2,13 @@
 
 use super::body::Held;
 use crate::error::Failure;
-use crate::gate::{Call, Tool};
+use crate::gate::{Call, Meter, Permit, Tool};
 use crate::limits;
 use crate::proxy::exchange::Exchange;
-use crate::proxy::response::{joined::JoinedAnswers, owed::OwedOutputs};
-use http::{HeaderValue, Response, header, request::Parts};
-use toolgate_wire::model::{Api, Owed, request::ModelRequest};
+use crate::proxy::response::joined::JoinedAnswers;
+use http::{HeaderValue, Method, Response, header, request::Parts};
+use std::sync::Arc;
+use toolgate_wire::model::{Api, Owed, request::ModelRequest, usage};
 
 #[derive(Default)]
 pub struct Judged {
@@ -17,17 +18,26 @@ pub struct Judged {
     removed: Option<Failure>,
     /// The outputs in it that are due no longer once the vendor has accepted it.
     pub paid: Vec<Owed>,
+    pub model: Option<String>,
 }
 
-/// Returns [`Judged::paid`].
+/// Counts the answer to one request.
+pub struct Counting {
+    pub meter: Arc<Meter>,
+    /// The daemon asked for the counts, so its client does not expect their event.
+    pub is_hidden: bool,
+}
+
+/// Returns [`Judged::paid`] first.
 pub async fn judge_request(
     exchange: &Exchange,
+    permit: &mut Permit,
     api: Api,
     can_edit: bool,
     head: &mut Parts,
     held: &mut Held,
-) -> Result<Vec<Owed>, Failure> {
-    let Judged { edited, removed, paid } = judge_declarations(exchange, api, held.content()).await?;
+) -> Result<(Vec<Owed>, Option<Counting>), Failure> {
+    let Judged { edited, removed, paid, model } = judge_declarations(exchange, api, held.content()).await?;
     match (edited, removed) {
         (Some(_), Some(failure)) if !can_edit => {
             let advice = "The request is signed, so Toolgate cannot take that tool out: send it without";
@@ -36,18 +46,38 @@ pub async fn judge_request(
         (Some(edited), _) if can_edit => held.replace(&mut head.headers, edited),
         _ => {}
     }
-    Ok(paid)
+    if head.method != Method::POST || !usage::generates(head.uri.path()) {
+        return Ok((paid, None));
+    }
+    let meter = permit.meter(model.as_deref())?;
+    // Mistral always gives its counts, and refuses the field.
+    let must_ask = meter.has_budget && api == Api::Chat && exchange.target.host.host.to_string() != "api.mistral.ai";
+    let asking =
+        must_ask.then(|| limits::scan(held.content().len(), || usage::ask_for_counts(held.content()))).flatten();
+    let is_hidden = asking.is_some();
+    match asking {
+        Some(edited) if can_edit => held.replace(&mut head.headers, edited),
+        Some(_) => {
+            return Err(Failure::bad_request(
+                "A budget applies to this signed request: set stream_options.include_usage.",
+            ));
+        }
+        None => {}
+    }
+    Ok((paid, Some(Counting { meter, is_hidden })))
 }
 
 pub async fn judge_declarations(exchange: &Exchange, api: Api, content: &[u8]) -> Result<Judged, Failure> {
     let Exchange { proxy, caller, .. } = exchange;
     let restored = JoinedAnswers::of(exchange).restore(api, content);
     let content = restored.as_deref().unwrap_or(content);
-    let request = match limits::scan(content.len(), || ModelRequest::read(api, content)) {
+    let in_url = usage::model_in_url(exchange.target.path.path(), exchange.target.path.query());
+    let mut request = match limits::scan(content.len(), || ModelRequest::read(api, content)) {
         Ok(request) => request.sent_to(exchange.target.path.path()),
-        Err(_) if !exchange.could_refuse_model_calls() => return Ok(Judged::default()),
+        Err(_) if !exchange.could_refuse_model_calls() => return Ok(Judged { model: in_url, ..Judged::default() }),
         Err(why) => return Err(Failure::unreadable(why, "it may declare tools, but is not JSON with one meaning")),
     };
+    let model = in_url.or_else(|| request.model());
     let (mut keep, mut removed) = (Vec::new(), None);
     for tool in request.hosted() {
         let call = Call::new(Tool::Hosted(tool.kind.clone()), tool.declaration.clone());
@@ -59,10 +89,10 @@ pub async fn judge_declarations(exchange: &Exchange, api: Api, content: &[u8]) -
         }
     }
     let named = request.continuation().into_iter().chain(request.notices().iter().map(String::as_str));
-    let mut owed: Vec<_> = named.flat_map(|id| OwedOutputs::of(exchange).due(id)).collect();
+    let mut owed: Vec<_> = named.flat_map(|id| exchange.agent().owed_to(id)).collect();
     let edited = limits::scan(content.len(), || request.rewrite(&keep, &owed));
     owed.retain(|owed| owed.once);
-    Ok(Judged { edited: edited.or(restored), removed, paid: owed })
+    Ok(Judged { edited: edited.or(restored), removed, paid: owed, model })
 }
 
 /// An API is known by its path, and a client that follows a redirect takes what it finds there for the answer.

@@ -19,6 +19,7 @@ pub struct Outgoing {
     pub uploading: Option<Arc<AtomicBool>>,
     pub lists_tools: bool,
     pub expected: Option<Box<Expected>>,
+    pub counting: Option<super::model::Counting>,
     /// The body was read, since it may be JSON.
     pub is_json: bool,
     /// The outputs of removed calls that were added to it.
@@ -27,7 +28,16 @@ pub struct Outgoing {
 
 impl Outgoing {
     pub fn new(head: Parts, body: Body) -> Self {
-        Self { head, body, uploading: None, lists_tools: false, expected: None, is_json: false, paid: Vec::new() }
+        Self {
+            head,
+            body,
+            uploading: None,
+            lists_tools: false,
+            expected: None,
+            counting: None,
+            is_json: false,
+            paid: Vec::new(),
+        }
     }
 }
 

@@ -29,7 +29,7 @@ struct Kept {
 
 impl JoinedAnswers {
     pub fn of(exchange: &Exchange) -> Arc<Self> {
-        exchange.proxy.gate.agent(&exchange.caller).table()
+        exchange.agent().table()
     }
 
     pub fn add(&self, joined: Joined) {

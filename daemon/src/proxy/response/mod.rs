@@ -6,14 +6,13 @@ pub mod joined;
 mod judging;
 mod mcp;
 pub mod model;
-pub mod owed;
 pub mod pump;
 mod relay;
 mod unread;
 
 pub use relay::relay;
 
-use super::request::{Expected, Outgoing};
+use super::request::{Expected, Outgoing, model::Counting};
 use super::{exchange::Exchange, headers};
 use crate::gate::{Gate, Permit, Protocol};
 use crate::http::body::Received;
@@ -43,17 +42,21 @@ pub struct Plan {
     expected: Option<Box<(Expected, Parts)>>,
     /// A model API that is not known would be asked in this way.
     posts_json: bool,
+    counting: Option<Counting>,
 }
 
 impl Plan {
-    pub fn of(exchange: &Exchange, permit: &Permit, outgoing: &Outgoing) -> Self {
+    pub fn of(exchange: &Exchange, permit: &Permit, outgoing: &mut Outgoing) -> Self {
         let model = if let Protocol::Model(api) = permit.protocol() { Some(api) } else { None };
         let observes = permit.awaits_replies().then_some(Mode::Observe);
         let mcp = if outgoing.lists_tools { Some(Mode::Rewrite) } else { observes };
-        let rules = model.filter(|_| mcp.is_none()).map(|_| exchange.proxy.gate.rules());
+        let counting = outgoing.counting.take();
+        let rules = model
+            .filter(|_| mcp.is_none() && !counting.as_ref().is_some_and(|it| it.is_hidden))
+            .map(|_| exchange.proxy.gate.rules());
         let unheld_under = rules.filter(|it| !Gate::could_refuse(it, &exchange.caller, Surface::Model));
         let posts_json = outgoing.is_json && outgoing.head.method == Method::POST;
-        Self { model, mcp, unheld_under, expected: None, posts_json }
+        Self { model, mcp, unheld_under, expected: None, posts_json, counting }
     }
 
     pub fn expect(&mut self, expected: Expected, head: &Parts) {
@@ -99,7 +102,8 @@ pub async fn deliver(
         head.status, plan.model, plan.mcp.is_some(), plan.rewrites()
     );
     let mcp = plan.mcp.map(|_| McpReply::new(&exchange, permit.replies(), opens_stream));
-    let model = plan.model.map(|api| model::Answer::new(exchange.clone(), api, plan.unheld_under));
+    let model =
+        plan.model.map(|api| model::Answer::new(exchange.clone(), api, plan.unheld_under).counted_by(plan.counting));
     let filter: Box<dyn Filter> = match (model, mcp) {
         _ if body.is_end_stream() => return Response::from_parts(head, relay(exchange, permit, body)),
         (None, None) if plan.posts_json => {

@@ -1,11 +1,11 @@
 //! The calls in a model's answer.
 
 use super::judging::{Judging, Progress};
-use super::{joined::JoinedAnswers, owed::OwedOutputs, pump::Filter};
+use super::{joined::JoinedAnswers, pump::Filter};
 use crate::error::{Failure, Fault};
 use crate::limits::{self, Reservation};
-use crate::proxy::{exchange::Exchange, request::Expected};
-use crate::{config, gate::Gate, state::Snapshot};
+use crate::proxy::{exchange::Exchange, request::Expected, request::model::Counting};
+use crate::{config, gate::Gate, gate::Meter, state::Snapshot};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use toolgate_api::Surface;
@@ -22,6 +22,7 @@ pub struct Answer {
     judging: Option<Judging>,
     /// For what the joiner keeps, once an answer has been expected.
     kept: Option<Reservation>,
+    meter: Option<Arc<Meter>>,
 }
 
 /// Why there is nothing more to work off.
@@ -43,12 +44,18 @@ impl Answer {
             observed_under,
             judging: None,
             kept: None,
+            meter: None,
         }
     }
 
     pub fn for_websocket(exchange: Arc<Exchange>, api: Api) -> Self {
         let joiner = Joiner::for_websocket(api, options(&exchange));
-        Self { joiner, api, exchange, observed_under: None, judging: None, kept: None }
+        Self { joiner, api, exchange, observed_under: None, judging: None, kept: None, meter: None }
+    }
+
+    pub fn counted_by(mut self, counting: Option<Counting>) -> Self {
+        counting.iter().filter(|counting| counting.is_hidden).for_each(|_| self.joiner.hide_counts());
+        Self { meter: counting.map(|counting| counting.meter), ..self }
     }
 
     /// Announces the answer to a request, or to each message that a WebSocket's client sends.
@@ -128,7 +135,10 @@ impl Answer {
 
     /// Keeps what the agent's next request may need, before the client can make it.
     fn remember(&mut self) {
-        self.joiner.take_owed().into_iter().for_each(|owed| OwedOutputs::of(&self.exchange).add(owed));
+        if let (Some(meter), counted @ Some(_)) = (&self.meter, self.joiner.counted()) {
+            meter.note(counted);
+        }
+        self.joiner.take_owed().into_iter().for_each(|owed| self.exchange.agent().owe(owed));
         self.joiner.take_joined().into_iter().for_each(|joined| JoinedAnswers::of(&self.exchange).add(joined));
     }
 

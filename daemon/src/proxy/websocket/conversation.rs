@@ -8,7 +8,7 @@ use crate::limits::{self, IdleTimer, Reservation};
 use crate::proxy::exchange::Exchange;
 use crate::proxy::request::{Expected, arguments_in, model::judge_declarations};
 use crate::proxy::response::model::{Answer, Settled};
-use crate::proxy::response::{further, owed::OwedOutputs, pump::Filter};
+use crate::proxy::response::{further, pump::Filter};
 use crate::{config, egress::Scrubbers};
 use bytes::Bytes;
 use futures_util::stream::{SplitSink, SplitStream};
@@ -81,9 +81,9 @@ pub async fn converse(
     let speaks_mcp = AtomicBool::new(permit.protocol() == Protocol::Other);
     let api = if let Protocol::Model(api) = permit.protocol() { Some(api) } else { None };
     let answer = api.map(|api| Answer::for_websocket(exchange.clone(), api).into());
-    let (cancelled, debts) = Default::default();
+    let (cancelled, debts, model) = Default::default();
     let relay =
-        Relay { exchange, permit, screens, to_client, to_server, replies, speaks_mcp, cancelled, answer, debts };
+        Relay { exchange, permit, screens, to_client, to_server, replies, speaks_mcp, cancelled, answer, debts, model };
     let ((sent, outbox), (received, inbox)) = (mpsc::channel(READ_AHEAD), mpsc::channel(READ_AHEAD));
 
     let end = tokio::select! {
@@ -134,6 +134,8 @@ struct Relay<'a> {
     /// On a model's path.
     answer: Option<parking_lot::Mutex<Answer>>,
     debts: parking_lot::Mutex<Debts>,
+    /// The one that the client named last.
+    model: parking_lot::Mutex<Option<String>>,
 }
 
 impl Relay<'_> {
@@ -228,6 +230,19 @@ impl Relay<'_> {
                 let masked = self.screens.leaks.as_ref().and_then(|check| check.masked(&content));
                 content = masked.map_or(content, |(masked, _)| masked.into());
                 let judged = judge_declarations(self.exchange, api, &content).await?;
+                let model = judged.model.or_else(|| self.model.lock().clone());
+                self.model.lock().clone_from(&model);
+                if let Err(failure) = self.permit.check_budgets(model.as_deref()) {
+                    self.exchange.proxy.gate.turned_away(
+                        Some(&self.exchange.caller),
+                        self.permit.destination(),
+                        &failure,
+                    );
+                    let mut error = api.error_value(402, failure.kind().as_str(), failure.message());
+                    (error["type"], error["status"]) = ("error".into(), 402.into());
+                    send(&self.to_client, Message::text(error.to_string())).await?;
+                    continue;
+                }
                 (content, paid) = (judged.edited.map_or(content, Into::into), Some(judged.paid));
             }
             let reading = limits::scan(content.len(), || request::read(&Head::default(), &content));
@@ -296,7 +311,7 @@ impl Relay<'_> {
         answer: &parking_lot::Mutex<Answer>,
         out: &mut Vec<Vec<u8>>,
     ) -> Result<(), End> {
-        let owed = OwedOutputs::of(self.exchange);
+        let owed = self.exchange.agent();
         let mut quiet = IdleTimer::new(self.exchange.config.timeouts.keep_alive);
         let (mut is_text, mut is_settled, mut reservation) = (true, true, self.exchange.caller.share.reserve());
         loop {
@@ -329,6 +344,8 @@ impl Relay<'_> {
                 }
             }
             reservation.resize(answer.lock().memory())?;
+            let counted = answer.lock().joiner.take_counted();
+            counted.into_iter().for_each(|counted| self.permit.record_answer(self.model.lock().as_deref(), counted));
             let awaited = answer.lock().joiner.take_awaited();
             for output in awaited {
                 let message = self.debts.lock().inject(output);

@@ -1,6 +1,6 @@
 //! Follows a model's WebSocket far enough to know whether its server took the outputs of removed calls.
 
-use crate::proxy::response::owed::OwedOutputs;
+use crate::gate::AgentState;
 use memchr::memmem;
 use serde::Deserialize;
 use serde_json::json;
@@ -47,7 +47,7 @@ impl Debts {
     }
 
     /// Returns whether the message answers one of ours, which the client would not expect.
-    pub fn server_sent(&mut self, message: &[u8], outputs: &OwedOutputs) -> bool {
+    pub fn server_sent(&mut self, message: &[u8], outputs: &AgentState) -> bool {
         if self.paying.is_empty() && self.injected.is_empty() {
             return false;
         }

@@ -74,7 +74,7 @@ async fn the_first_releases_store_opens_whole() {
     let tokens = fs::read(dir.path().join("tokens.json")).unwrap();
     let tokens = serde_json::Deserializer::from_slice(&tokens).into_iter::<Value>();
     let tokens: Vec<_> = tokens.map(|shown| TokenHash::of(shown.unwrap()["token"].as_str().unwrap())).collect();
-    let agent = |at: usize| snapshot.agent_by_token(&tokens[at]).map(|agent| agent.id.as_str());
+    let agent = |at: usize| snapshot.agent_by_token(&tokens[at]).map(|found| found.agent.id.as_str());
     assert_eq!([agent(0), agent(2)], [Some("coder"); 2]);
     let org = snapshot.org(DEFAULT_ORG).unwrap();
     let token = |at: usize| org.records.tokens.values().find(|token| token.hash == tokens[at]).unwrap();

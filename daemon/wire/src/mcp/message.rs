@@ -14,6 +14,14 @@ const MAX_TTL_MS: u64 = 5000;
 pub trait Observer {
     /// Returns whether the client may see the tool.
     fn lists(&mut self, tool: &ListedTool) -> bool;
+    /// The tools so far were the last of their list.
+    fn list_ended(&mut self) {}
+
+    /// Returns whether the client may see a server's instructions, which are empty if it gives none.
+    fn instructs(&mut self, _instructions: &str) -> bool {
+        true
+    }
+
     /// `failed` is a JSON-RPC error, `isError`, or an A2A task that failed or was rejected.
     fn answered(&mut self, id: &RequestId, failed: bool);
     /// A legacy SSE stream has named the URL for its messages.
@@ -35,6 +43,14 @@ pub struct ListedTool {
     pub read_only: Option<bool>,
     pub destructive: Option<bool>,
     pub open_world: Option<bool>,
+    /// All of it, in JSON.
+    pub definition: String,
+}
+
+impl ListedTool {
+    pub fn of(tool: &Value) -> Option<Self> {
+        listed_tool(&mut Node::parse(tool.to_string().as_bytes()).ok()?).ok()?
+    }
 }
 
 /// Filters one message or batch. `None` means that it is unchanged.
@@ -85,7 +101,17 @@ fn filter_response(message: &mut Node, last: bool, observer: &mut impl Observer)
         (Some(id), None, Some(failed)) => observer.answered(&id, failed),
         _ => {}
     }
-    Ok(hide_tools(result, observer).unwrap_or(false))
+    Ok(hide_tools(result, observer).unwrap_or(false) | hide_instructions(result, observer).unwrap_or(false))
+}
+
+/// They come with a server's capabilities, in the answer to `initialize` or `server/discover`.
+fn hide_instructions(result: &mut Node, observer: &mut impl Observer) -> Result<bool, Error> {
+    let instructions = result.string_at(&["instructions"])?;
+    let has_none = instructions.is_none() && result.at(&["capabilities"])?.is_none();
+    if has_none || result.at(&["content"])?.is_some() || observer.instructs(&instructions.unwrap_or_default()) {
+        return Ok(false);
+    }
+    Ok(result.remove("instructions")?.is_some())
 }
 
 /// `None` for an A2A event that more will follow.
@@ -111,6 +137,9 @@ fn hide_tools(result: &mut Node, observer: &mut impl Observer) -> Result<bool, E
         Err(_) => false,
     });
     let lost_one = tools.len() < listed;
+    if result.string_at(&["nextCursor"]).is_ok_and(|cursor| cursor.is_none()) {
+        observer.list_ended();
+    }
     // Only the revisions that let a list be cached have these fields. They must agree on all of its pages.
     if let Some(ttl) = result.at(&["ttlMs"])?.filter(|_| lost_one || observer.may_hide()) {
         *ttl = Value::from(MAX_TTL_MS.min(ttl.json().parse().unwrap_or(0))).into();
@@ -120,8 +149,10 @@ fn hide_tools(result: &mut Node, observer: &mut impl Observer) -> Result<bool, E
 }
 
 fn listed_tool(tool: &mut Node) -> Result<Option<ListedTool>, Error> {
+    let definition = tool.json().into_owned();
     Ok(tool.string_at(&["name"])?.map(|name| ListedTool {
         name,
+        definition,
         read_only: flag(tool, &["annotations", "readOnlyHint"]),
         destructive: flag(tool, &["annotations", "destructiveHint"]),
         open_world: flag(tool, &["annotations", "openWorldHint"]),

@@ -66,10 +66,10 @@ impl Api {
 
     /// A JSON error whose message this API's SDKs show.
     pub fn error_body(self, status: u16, kind: &str, message: &str) -> Vec<u8> {
-        self.error(status, kind, message).to_string().into_bytes()
+        self.error_value(status, kind, message).to_string().into_bytes()
     }
 
-    fn error(self, status: u16, kind: &str, message: &str) -> Value {
+    pub fn error_value(self, status: u16, kind: &str, message: &str) -> Value {
         match self {
             Self::Chat | Self::Responses | Self::Realtime | Self::Live => {
                 json!({"error": {"message": message, "type": kind, "param": null, "code": kind}})
@@ -83,15 +83,17 @@ impl Api {
             Self::Converse => json!({"__type": kind, "message": message}),
             Self::Ollama => json!({"error": message}),
             Self::Cohere => json!({"message": message}),
-            Self::Mistral => json!({"message": message, "error": Self::Chat.error(status, kind, message)["error"]}),
-            Self::Vercel => Self::Chat.error(status, kind, message),
+            Self::Mistral => {
+                json!({"message": message, "error": Self::Chat.error_value(status, kind, message)["error"]})
+            }
+            Self::Vercel => Self::Chat.error_value(status, kind, message),
         }
     }
 
     /// The event that ends a stream in an error, and its name.
     pub(super) fn error_event(self, message: &str) -> (Option<&'static str>, Value) {
         const KIND: &str = "upstream";
-        let mut event = self.error(502, KIND, message);
+        let mut event = self.error_value(502, KIND, message);
         match self {
             // The SDKs raise on `error`; other clients read the fields beside it.
             Self::Responses | Self::Realtime | Self::Live => {

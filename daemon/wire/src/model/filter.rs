@@ -3,6 +3,7 @@
 use super::framing::{Decoder, Encoder, Format, Frame, Message, Output};
 use super::judge::Judge;
 use super::slots::{Anthropic, Cohere, Converse, Interactions, Mistral, Responses, Slots, Vercel};
+use super::usage::{self, Counted};
 use super::{Api, Debts, Dialect, Ending, FilterError, Options, Owed, Result, Step, chat, gemini, ollama, words};
 use crate::Verdict;
 
@@ -43,6 +44,8 @@ struct Reader {
     skip_quiet: bool,
     /// The bytes that the calls under review came in. A dialect may stop counting a call once it is whole.
     in_review: usize,
+    counted: Option<Counted>,
+    hides_counts: bool,
 }
 
 impl AnswerFilter {
@@ -72,7 +75,18 @@ impl AnswerFilter {
         };
         let (judge, encoder) = (Judge::new(options.notice, repeats), Encoder::new(api, socket));
         let max_held = options.max_held;
-        let reader = Reader { api, max_held, dialect, judge, encoder, done: None, skip_quiet: true, in_review: 0 };
+        let reader = Reader {
+            api,
+            max_held,
+            dialect,
+            judge,
+            encoder,
+            done: None,
+            skip_quiet: true,
+            in_review: 0,
+            counted: None,
+            hides_counts: false,
+        };
         Self { decoder, reader, failure: None, straddling: None }
     }
 
@@ -112,6 +126,16 @@ impl AnswerFilter {
     /// For an answer that cannot be rewritten: from here on, a call that may not stand as it is is an error.
     pub fn forbid_changes(&mut self) {
         self.reader.judge.unchangeable = true;
+    }
+
+    /// For a Chat stream whose client did not ask for the event with the counts.
+    pub(super) fn hide_counts(&mut self, hides: bool) {
+        self.reader.hides_counts = hides;
+    }
+
+    /// The vendor's counts so far.
+    pub fn counted(&mut self) -> &mut Option<Counted> {
+        &mut self.reader.counted
     }
 
     /// Answers the last [`Step::Judge`].
@@ -227,6 +251,9 @@ impl Reader {
         self.encoder.format = frame.format;
         let words = words::of(self.api);
         let suspect = frame.mentions(words)?;
+        if self.count(frame) && self.hides_counts && frame.format != Format::Document {
+            return Ok(());
+        }
         let idle = frame.format == Format::Document || self.dialect.is_idle();
         if frame.format == Format::Text || (!suspect && idle && self.skip_quiet) {
             self.encoder.pass(frame.raw, out);
@@ -258,6 +285,20 @@ impl Reader {
             return Err(FilterError::TooLarge { limit: self.max_held });
         }
         self.release(out)
+    }
+
+    /// Returns whether the frame has nothing but counts.
+    fn count(&mut self, frame: Frame) -> bool {
+        // Bedrock wraps Anthropic's events in base64.
+        let is_wrapped = frame.format == Format::Aws && self.api == Api::Anthropic;
+        if !is_wrapped && !usage::may_count(self.api, frame.raw) {
+            return false;
+        }
+        let content =
+            frame.open(self.api, words::of(self.api)).ok().filter(|it| usage::may_count(self.api, &it.payload));
+        let Some((counted, is_all)) = content.and_then(|it| usage::read(self.api, &it.payload)) else { return false };
+        self.counted = Some(self.counted.unwrap_or_default().at_least(counted));
+        is_all
     }
 
     fn close(&mut self, ending: Ending, out: &mut impl Output) -> Result<()> {

@@ -22,6 +22,7 @@ mod pieces;
 pub mod request;
 mod slots;
 pub mod unread;
+pub mod usage;
 mod words;
 
 use serde_json::Value;
@@ -80,7 +81,7 @@ impl From<tree::Error> for FilterError {
 }
 
 /// A removed call that the vendor's stored copy of the answer still holds, and wants an output for.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Owed {
     /// The id of the response, interaction or conversation that the next request will name.
     pub continuation: String,

@@ -30,6 +30,8 @@ impl Method {
         match name {
             _ if same_key(name, "tools/call") => Self::Call,
             _ if same_key(name, "tools/list") => Self::List,
+            // A server's instructions are pinned with its tools.
+            "initialize" | "server/discover" => Self::List,
             "tasks/get" | "tasks/result" | "tasks/cancel" => Self::TaskPoll,
             _ if a2a::SEND_METHODS.contains(&name) => Self::Send,
             _ if a2a::STREAM_METHODS.contains(&name) => Self::Stream,

@@ -54,7 +54,13 @@ fn a_list_with_nothing_to_hide_is_unchanged_and_its_hints_are_seen() {
         response(json!({"tools": [{"name": "read", "annotations": {"readOnlyHint": true, "openWorldHint": false}}]}));
     let mut seen = Seen::default();
     assert_eq!(filter_message(page.as_bytes(), &mut seen), None);
-    let hints = ListedTool { name: "read".into(), read_only: Some(true), destructive: None, open_world: Some(false) };
+    let hints = ListedTool {
+        name: "read".into(),
+        read_only: Some(true),
+        destructive: None,
+        open_world: Some(false),
+        definition: r#"{"name":"read","annotations":{"readOnlyHint":true,"openWorldHint":false}}"#.into(),
+    };
     assert_eq!(seen.tools, [hints]);
     assert_eq!(filter_message(br#"{"result":{"tools":[{"name":"wipe"}]}}"#, &mut seen), None);
 }

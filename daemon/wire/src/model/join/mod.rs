@@ -24,6 +24,7 @@ use std::collections::{BTreeMap, VecDeque};
 use self::answer::{Answer, Outcome};
 pub use self::plan::Plan;
 pub use self::replay::{Joined, Key, restore};
+use super::usage::Counted;
 use super::{AnswerFilter, Api, ModelCall, Options, Output, Owed, Result, Step};
 use crate::Verdict;
 use crate::json::tree::Node;
@@ -58,6 +59,9 @@ pub struct Joiner {
     abandoned: bool,
     owed: Vec<Owed>,
     joined: Vec<Joined>,
+    /// Of the rounds before this one.
+    counted: Option<Counted>,
+    hides_counts: bool,
 }
 
 impl Joiner {
@@ -72,7 +76,19 @@ impl Joiner {
     fn new(api: Api, options: Options, socket: bool) -> Self {
         let (lanes, lane, owed, joined) = Default::default();
         let filter = recording::filter(api, options, socket);
-        Self { api, options, socket, filter, lanes, lane, abandoned: false, owed, joined }
+        Self {
+            api,
+            options,
+            socket,
+            filter,
+            lanes,
+            lane,
+            abandoned: false,
+            owed,
+            joined,
+            counted: None,
+            hides_counts: false,
+        }
     }
 
     /// Announces the answer to a request. On a WebSocket, call it for each message that the client sends: one that
@@ -128,7 +144,9 @@ impl Joiner {
             Outcome::Further(request) => {
                 if !self.socket {
                     self.keep_debts();
+                    self.counted = self.counted();
                     self.filter = recording::filter(self.api, self.options, false);
+                    self.filter.hide_counts(self.hides_counts);
                 }
                 Ok(Next::Further(request))
             }
@@ -239,6 +257,22 @@ impl Joiner {
     /// Answers that have ended, and that differ from the model's real turns. [`restore`] needs them.
     pub fn take_joined(&mut self) -> Vec<Joined> {
         std::mem::take(&mut self.joined)
+    }
+
+    /// For a Chat stream whose client did not ask for the event with the counts.
+    pub fn hide_counts(&mut self) {
+        self.hides_counts = true;
+        self.filter.hide_counts(true);
+    }
+
+    /// The vendor's counts so far, over all rounds.
+    pub fn counted(&mut self) -> Option<Counted> {
+        self.counted.into_iter().chain(*self.filter.counted()).reduce(Counted::plus)
+    }
+
+    /// On a WebSocket, where an answer gives its counts once.
+    pub fn take_counted(&mut self) -> Option<Counted> {
+        self.filter.counted().take()
     }
 
     fn keep_debts(&mut self) {

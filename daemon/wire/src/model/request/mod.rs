@@ -107,6 +107,13 @@ impl<'a> ModelRequest<'a> {
         self
     }
 
+    pub fn model(&mut self) -> Option<String> {
+        let body = self.body.as_mut()?;
+        let paths: [&[&str]; 3] = [&["model"], &["setup", "model"], &["agent"]];
+        let name = paths.into_iter().find_map(|path| body.string_at(path).ok()?)?;
+        Some(name.strip_prefix("models/").map(Into::into).unwrap_or(name))
+    }
+
     pub fn hosted(&self) -> &[HostedTool] {
         &self.hosted
     }

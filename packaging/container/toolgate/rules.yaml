@@ -1,0 +1,3 @@
+policies:
+  - {name: no-deletes, tool: "delete_*", action: deny}
+version: 1
