@@ -12,6 +12,8 @@ mod console;
 // The admin API.
 mod control;
 
+// This host's part in a fleet. It dials NATS by itself.
+mod fleet;
 // The agents' port.
 mod proxy;
 

@@ -47,7 +47,7 @@ const ROUTES: &[(Needs, &str)] = &[
         DELETE ORG/secrets/{name}, PUT ORG/leaks, POST ORG/budgets, DELETE ORG/budgets/{name},
         DELETE ORG/runs/{name}/labels, POST ORG/servers/{name}/accept, PUT ORG/agents/{agent}/token",
     ),
-    (Needs::GlobalRead, "GET /api/audit/verify, GET /api/admin-tokens"),
+    (Needs::GlobalRead, "GET /api/audit/verify, GET /api/fleet, GET /api/admin-tokens"),
     (
         Needs::GlobalWrite,
         "POST /api/organizations, DELETE ORG, PUT /api/tool-guard, POST /api/admin-tokens,

@@ -49,7 +49,7 @@ def test_the_sdks_work_and_see_only_placeholders(gate, serve, tmp_path, session_
             if given.startswith("AWS4"):
                 is_right = botocores_signature(self, body, aws) and self.headers["X-Amz-Security-Token"] == aws.token
             else:
-                is_right = given in (f"Bearer {openai_key}", anthropic_key)
+                is_right = given.removeprefix("Bearer ") == (anthropic_key if self.path == "/v1/messages" else openai_key)
             self.close_connection = True
             if not is_right or self.path.startswith("/bucket"):
                 return self.begin(200 if is_right else 403, {"Content-Length": "0", "X-Echo": given, "Connection": "close"})

@@ -72,7 +72,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn into_query(self, cx: &Context) -> AuditQuery {
+    pub fn into_query(self, cx: &Context) -> AuditQuery {
         let Self { agent, run, task, tool, status, kind, surface, monitored } = self;
         let (org, monitored) = (cx.chosen_org.clone(), monitored.then_some(true));
         AuditQuery { org, agent, run, task, tool, status, kind, surface, monitored, ..AuditQuery::default() }
@@ -169,7 +169,7 @@ async fn following(cx: &Context, query: &AuditQuery, seen: u64) -> Result<(Vec<R
     Ok((records, seen))
 }
 
-fn row_of(Record { seq, time: at, event, .. }: &Record) -> [String; 8] {
+pub fn row_of(Record { seq, time: at, event, .. }: &Record) -> [String; 8] {
     let who = or_dash(event.agent.as_ref().or(event.actor.as_ref()));
     let kind = event.surface.map_or(event.kind.as_str(), Surface::as_str);
     let rule = match (&event.rule, event.verdict.filter(|_| event.monitored)) {

@@ -8,6 +8,7 @@ pub mod ca;
 mod changes;
 mod conditions;
 mod explain;
+pub mod fleet;
 pub mod guard;
 pub mod host_rule;
 pub mod org;

@@ -40,6 +40,10 @@ pub async fn run(cx: &Context) -> Result<()> {
                 format!("{tools} of {server} in org {org} are hidden; see `toolgatectl server tools {server}`"),
             )
         }));
+        lines.extend(status.fleet.iter().map(|it| {
+            let state = it.problem.as_ref().map_or("in touch".into(), |cause| format!("CUT OFF: {cause}"));
+            ("Fleet", format!("{} in group {} at {}, {state}", it.name, it.group, it.url))
+        }));
         lines.extend(status.unread_apis.iter().map(|api| ("Unread API", unread_api(api))));
         fields(lines)
     })

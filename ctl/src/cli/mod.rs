@@ -234,6 +234,12 @@ enum Command {
         #[arg(value_name = "REV")]
         revision: u64,
     },
+    /// Many hosts with one set of rules, over NATS
+    #[command(after_help = "Examples:
+  toolgatectl fleet keygen fleet.key
+  toolgatectl fleet publish rules.yaml --key fleet.key --url tls://nats.example:4222
+  toolgatectl fleet audit --status denied --since 1h")]
+    Fleet(admin::fleet::Args),
     /// Tokens for the admin API
     #[command(
         subcommand,
@@ -301,6 +307,7 @@ impl Cli {
             Command::Apply(rules) => admin::rollout::apply(cx, &rules.file).await?,
             Command::History { revision } => admin::rollout::history(cx, revision).await?,
             Command::Rollback { revision } => admin::rollout::rollback(cx, revision).await?,
+            Command::Fleet(args) => args.run(cx).await?,
             Command::Token(command) => command.run(cx).await?,
             Command::Console => admin::access::console(cx).await?,
             Command::Launch(command) => return command.run(cx).await,

@@ -27,6 +27,16 @@ pub struct Approval {
     pub expires_at: Timestamp,
 }
 
+impl Approval {
+    /// For where a secret may not go.
+    pub fn without_arguments(&self) -> Self {
+        let [id, org, agent, tool, rule] =
+            [&self.id, &self.org, &self.agent, &self.tool, &self.rule].map(String::clone);
+        let (task, host) = (self.task.clone(), self.host.clone());
+        Self { id, org, agent, task, tool, rule, host, part: None, arguments: Value::Null, ..*self }
+    }
+}
+
 /// An agent's calls of one tool under one rule, approved for a period.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StandingApproval {

@@ -179,6 +179,29 @@ pub struct AuditQuery {
     pub limit: Option<usize>,
 }
 
+impl AuditQuery {
+    /// All of a query but its times and sequence numbers. A gap of no org may have swallowed any org's records, so each sees it.
+    pub fn matches(&self, event: &Event) -> bool {
+        fn is<T: PartialEq>(wanted: &Option<T>, found: &Option<T>) -> bool {
+            wanted.is_none() || wanted == found
+        }
+        let names_tool = |pattern: &String| {
+            let mut names = event.tool.iter().chain(&event.names);
+            names.any(|name| pattern.strip_suffix('*').map_or(name == pattern, |prefix| name.starts_with(prefix)))
+        };
+        (is(&self.org, &event.org) || (event.kind == RecordKind::Gap && event.org.is_none()))
+            && (self.kind.is_some() || event.kind != RecordKind::Began)
+            && is(&self.agent, &event.agent)
+            && is(&self.task, &event.task)
+            && is(&self.run, &event.run)
+            && is(&self.status, &event.status)
+            && is(&self.surface, &event.surface)
+            && is(&self.kind, &Some(event.kind))
+            && is(&self.monitored, &Some(event.monitored))
+            && self.tool.as_ref().is_none_or(names_tool)
+    }
+}
+
 /// The part of an org's trail that `stats`, `suggest` and `replay` read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::IntoParams)]
 #[serde(default, deny_unknown_fields)]

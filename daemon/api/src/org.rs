@@ -24,6 +24,9 @@ pub struct Org {
     pub mode: Mode,
     pub agents: usize,
     pub policies: usize,
+    /// Its rules come from the fleet, and cannot be changed on this host.
+    #[serde(default)]
+    pub managed: bool,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
 }

@@ -45,6 +45,8 @@ pub struct Status {
     pub unread_apis: Vec<UnreadApi>,
     #[serde(default)]
     pub changed_servers: Vec<crate::ChangedServer>,
+    #[serde(default)]
+    pub fleet: Option<crate::Membership>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -131,6 +131,19 @@ impl Audit {
         search::list(&self.0.dir, query)
     }
 
+    /// Blocks. Visits each of the lines that follow a record, with its seq and hash, until they have about `size` bytes.
+    pub fn lines_after(
+        &self,
+        seq: u64,
+        size: usize,
+        mut visit: impl FnMut(u64, &[u8], &[u8]) -> ControlFlow<()>,
+    ) -> io::Result<()> {
+        let lines = search::lines_after(&self.0.dir, seq, size)?;
+        let mut records = segment::lines(&lines).filter_map(|text| Some((line::Line::parse(text)?.link, text)));
+        let _ = records.try_for_each(|(link, text)| visit(link.seq, &link.hash, text));
+        Ok(())
+    }
+
     /// Blocks.
     pub fn verify(&self) -> io::Result<Verification> {
         verify::verify(&self.0.dir, &self.catch_up()?)

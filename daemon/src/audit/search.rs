@@ -48,7 +48,7 @@ pub fn list(dir: &Path, query: &AuditQuery) -> io::Result<Vec<Record>> {
         for line in lines {
             if page.len() < limit
                 && let Ok(record) = serde_json::from_slice::<Record>(line)
-                && matches(query, &record.event)
+                && query.matches(&record.event)
             {
                 page.push(record);
                 bytes += line.len();
@@ -76,6 +76,24 @@ pub fn list(dir: &Path, query: &AuditQuery) -> io::Result<Vec<Record>> {
         }
     }
     Ok(page)
+}
+
+/// The whole lines that follow a record, until they have about `size` bytes.
+pub fn lines_after(dir: &Path, seq: u64, size: usize) -> io::Result<Vec<u8>> {
+    let files = segment::list(dir)?;
+    let passed = files.partition_point(|&first_seq| first_seq <= seq.saturating_add(1));
+    let mut lines = Vec::new();
+    for &first_seq in files.iter().skip(passed.saturating_sub(1)) {
+        let Some(segment) = Segment::open(dir, first_seq)? else { continue };
+        let take = |block: &[u8]| {
+            lines.extend_from_slice(block);
+            if lines.len() < size { Continue(()) } else { Break(()) }
+        };
+        if segment.forward(segment.partition(|record| record.link.seq <= seq)?..segment.len, take)?.is_break() {
+            break;
+        }
+    }
+    Ok(lines)
 }
 
 pub fn scan(
@@ -119,27 +137,6 @@ pub fn during(segment: &Segment, period: &Period) -> io::Result<Range<u64>> {
     let start = period.since.map(|since| segment.partition(|record| millisecond(record) < since.as_millisecond()));
     let end = period.until.map(|until| segment.partition(|record| record.time <= until));
     Ok(start.transpose()?.unwrap_or(0)..end.transpose()?.unwrap_or(segment.len))
-}
-
-/// All of a query but its times and sequence numbers. A gap of no org may have swallowed any org's records, so each sees it.
-pub fn matches(query: &AuditQuery, event: &Event) -> bool {
-    fn is<T: PartialEq>(wanted: &Option<T>, found: &Option<T>) -> bool {
-        wanted.is_none() || wanted == found
-    }
-    let names_tool = |pattern: &String| {
-        let mut names = event.tool.iter().chain(&event.names);
-        names.any(|name| pattern.strip_suffix('*').map_or(name == pattern, |prefix| name.starts_with(prefix)))
-    };
-    (is(&query.org, &event.org) || (event.kind == RecordKind::Gap && event.org.is_none()))
-        && (query.kind.is_some() || event.kind != RecordKind::Began)
-        && is(&query.agent, &event.agent)
-        && is(&query.task, &event.task)
-        && is(&query.run, &event.run)
-        && is(&query.status, &event.status)
-        && is(&query.surface, &event.surface)
-        && is(&query.kind, &Some(event.kind))
-        && is(&query.monitored, &Some(event.monitored))
-        && query.tool.as_ref().is_none_or(names_tool)
 }
 
 /// Text that a matching line must hold: one needle of each group. It passes over most of a trail at memory speed.

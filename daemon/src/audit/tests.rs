@@ -264,8 +264,7 @@ fn searches_agree_with_a_plain_filter() {
         let in_period =
             |record: &&Record| since.is_none_or(|t| record.time >= t) && until.is_none_or(|t| record.time <= t);
         let in_range = |record: &&Record| before.is_none_or(|n| record.seq < n) && after.is_none_or(|n| record.seq > n);
-        let matching =
-            all.iter().filter(in_period).filter(in_range).filter(|record| search::matches(&query, &record.event));
+        let matching = all.iter().filter(in_period).filter(in_range).filter(|record| query.matches(&record.event));
         let mut expected: Vec<_> = matching.cloned().collect();
         if after.is_none() {
             expected.reverse();

@@ -52,6 +52,7 @@ section!(Config {
     audit: audit::Config = audit::Config::default(),
     secrets: Secrets = Secrets::default(),
     prices: Prices = Prices::default(),
+    fleet: Fleet = Fleet::default(),
     otel: Otel = Otel::default(),
     ca: Ca = Ca::default(),
     log: Log = Log::default(),
@@ -75,6 +76,35 @@ impl Secrets {
     /// Where `--credential` looks: among systemd's credentials, and then in `dir`.
     pub fn folders(&self) -> Vec<PathBuf> {
         std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from).into_iter().chain(self.dir.clone()).collect()
+    }
+}
+
+section!(
+    #[derive(PartialEq)]
+    Fleet {
+        url: Option<String> = None,
+        credentials_file: Option<PathBuf> = None,
+        ca_file: Option<PathBuf> = None,
+        trusted_keys: Vec<toolgate_fleet::PublicKey> = vec![],
+        name: String = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
+        group: String = "default".into(),
+        /// Whether calls' arguments may leave the host, in waiting calls and in records.
+        share_arguments: bool = false,
+    }
+);
+
+impl Fleet {
+    fn check(&self) -> Result<()> {
+        let Some(urls) = &self.url else { return Ok(()) };
+        let is_plain = |url: Url| matches!(url.scheme(), "nats" | "tls") && url.username().is_empty() && url.has_host();
+        let form = "must be like nats://HOST:4222 or tls://HOST:4222. A login goes in credentials_file";
+        ensure!(urls.split(',').all(|url| url.trim().parse().is_ok_and(is_plain)), "fleet.url: {form}");
+        ensure!(
+            !self.trusted_keys.is_empty(),
+            "fleet.trusted_keys: list a key that `toolgatectl fleet keygen` printed"
+        );
+        toolgate_policy::check_name("fleet.name", &self.name)?;
+        Ok(toolgate_policy::check_name("fleet.group", &self.group)?)
     }
 }
 
@@ -272,6 +302,7 @@ impl Config {
         }
         self.audit.check()?;
         self.prices.check()?;
+        self.fleet.check()?;
         for (key, url) in [("approvals.webhook", &approvals.webhook), ("otel.endpoint", &self.otel.endpoint)] {
             let is_plain = |url: &Url| matches!(url.scheme(), "http" | "https") && url.username().is_empty();
             ensure!(url.iter().all(is_plain), "{key}: must be an http or https URL with no user name");

@@ -41,6 +41,7 @@ const CA_CHECK: Duration = Duration::from_secs(60);
 pub struct Control {
     pub state: Arc<State>,
     pub gate: Arc<Gate>,
+    pub fleet: Arc<crate::fleet::Member>,
     pub audit: Audit,
     pub ca: Arc<Authority>,
     pub config: LiveConfig,

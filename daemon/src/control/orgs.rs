@@ -12,17 +12,21 @@ use toolgate_policy::check_name;
 
 pub async fn list(caller: AnyAdmin) -> Result {
     let orgs = caller.snapshot.records.orgs.iter().filter(|(name, _)| caller.sees(name));
-    ok(orgs.map(|(name, org)| view(name, org)).collect::<Vec<_>>())
+    ok(orgs.map(|(name, org)| view(name, org, caller.daemon.state.is_managed(org))).collect::<Vec<_>>())
 }
 
 pub async fn show(caller: OrgReader) -> Result {
-    ok(view(&caller.name, &caller.org.records))
+    ok(view(&caller.name, &caller.org.records, caller.daemon.state.is_managed(&caller.org.records)))
 }
 
 pub async fn add(caller: GlobalWriter, Body(NewOrg { name }): Body<NewOrg>) -> Result {
     check_name("name", &name)?;
     let org = OrgRecords::new(Timestamp::now());
-    created(caller.change("org.add", move |records| records.orgs.add(&name, org).map(|org| view(&name, &org))).await?)
+    created(
+        caller
+            .change("org.add", move |records| records.orgs.add(&name, org).map(|org| view(&name, &org, false)))
+            .await?,
+    )
 }
 
 pub async fn remove(caller: GlobalWriter, Name(name): Name, Query(how): Query<RemoveOrg>) -> Result {
@@ -57,10 +61,11 @@ pub async fn set_mode(caller: OrgWriter, Body(ModeSetting { mode }): Body<ModeSe
     ok(set.await?.0)
 }
 
-fn view(name: &str, org: &OrgRecords) -> Org {
+fn view(name: &str, org: &OrgRecords, managed: bool) -> Org {
     Org {
         name: name.into(),
         mode: org.settings.mode,
+        managed,
         agents: org.agents.count(),
         policies: org.policies.count(),
         created_at: org.settings.created_at,

@@ -6,12 +6,8 @@ use super::{
     reply::{Result, off_runtime, ok},
     warnings,
 };
-use crate::state::{self, Error, OrgRecords};
+use crate::state::{self, Error};
 use toolgate_api::{Applied, RulesFile};
-use toolgate_policy::Rulebook;
-
-/// How many unmet expectations an error spells out.
-const MAX_UNMET: usize = 20;
 
 pub async fn export(caller: OrgReader) -> Result {
     off_runtime(move || ok(caller.org.records.rules())).await
@@ -19,7 +15,7 @@ pub async fn export(caller: OrgReader) -> Result {
 
 pub async fn diff(caller: OrgReader, Body(file): Body<RulesFile>) -> Result {
     off_runtime(move || {
-        let (file, rulebook) = checked(&caller.org.records, file)?;
+        let (file, rulebook) = caller.org.records.checked(file)?;
         let mut records = caller.snapshot.records.clone();
         records.orgs.edit(&caller.name)?.set_rules(file.clone())?;
         let changes = state::differences(&caller.snapshot.records, &records)?;
@@ -30,34 +26,13 @@ pub async fn diff(caller: OrgReader, Body(file): Body<RulesFile>) -> Result {
 }
 
 pub async fn apply(caller: OrgWriter, Body(file): Body<RulesFile>) -> Result {
-    let applied = caller.change("rules.apply", move |org| {
-        let (file, rulebook) = checked(org, file)?;
-        org.set_rules(file.clone()).map(|()| (file, rulebook))
-    });
+    let applied = caller.change("rules.apply", move |org| org.apply(file));
     let ((file, rulebook), applied) = applied.await?;
     off_runtime(move || {
         let warnings = warnings::about_file(&caller.org.records, &file, &rulebook, &applied.changes);
         ok(Applied { warnings, ..applied })
     })
     .await
-}
-
-/// The rules that the org would have after applying the file.
-pub fn completed(org: &OrgRecords, file: RulesFile) -> RulesFile {
-    let tools = file.tools.or_else(|| Some(org.tools.values().map(|row| row.value.clone()).collect()));
-    RulesFile { tools, ..file }
-}
-
-/// The file must compile and give the verdicts that it expects.
-fn checked(org: &OrgRecords, file: RulesFile) -> Result<(RulesFile, Rulebook)> {
-    let file = completed(org, file);
-    let rulebook = Rulebook::compile(&file)?;
-    let unmet = rulebook.unmet(&file.expect);
-    if unmet.is_empty() {
-        return Ok((file, rulebook));
-    }
-    let listed = unmet.iter().take(MAX_UNMET).map(ToString::to_string).collect::<Vec<_>>().join("; ");
-    Err(Error::Invalid(format!("{} of the file's expectations are not met: {listed}", unmet.len())))
 }
 
 pub async fn history(caller: OrgReader) -> Result {

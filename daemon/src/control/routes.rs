@@ -41,6 +41,7 @@ async fn openapi(_: AnyAdmin) -> Result {
 fn deployment() -> Vec<Route> {
     vec![
         get("/api/status", status::status, "Show the daemon's state").gives::<Status>(),
+        get("/api/fleet", status::fleet, "List the fleet's hosts").lists::<FleetHost>(),
         get("/api/me", status::me, "Show the caller's rights").gives::<Admin>(),
         get("/api/openapi.json", openapi, "Show this document").gives::<serde_json::Value>(),
         get("/api/organizations", orgs::list, "List the orgs in the caller's scope").lists::<Org>(),

@@ -2,7 +2,7 @@
 
 use super::{
     Control,
-    access::{AnyAdmin, GlobalWriter},
+    access::{AnyAdmin, GlobalReader, GlobalWriter},
     extract::Body,
     reply::{Result, created, off_runtime, ok},
 };
@@ -36,6 +36,7 @@ pub async fn status(caller: AnyAdmin) -> Result {
             .folders()
             .iter()
             .chain(daemon.config.get().approvals.webhook_secret_file.iter().map(|secret| &secret.file))
+            .chain(&daemon.config.get().fleet.credentials_file)
             .flat_map(std::path::absolute)
             .map(|it| it.display().to_string())
             .collect(),
@@ -51,8 +52,13 @@ pub async fn status(caller: AnyAdmin) -> Result {
         audit_error: daemon.audit.error(),
         unstored_stops: daemon.state.unstored_stops(),
         changed_servers: daemon.gate.changed_servers().into_iter().filter(|it| caller.sees(&it.org)).collect(),
+        fleet: daemon.fleet.membership(),
         unread_apis: daemon.gate.metrics.unread_apis.list().into_iter().filter(|api| caller.sees(&api.org)).collect(),
     })
+}
+
+pub async fn fleet(caller: GlobalReader) -> Result {
+    ok(caller.daemon.fleet.hosts().await.map_err(Error::unavailable)?)
 }
 
 pub async fn me(caller: AnyAdmin) -> Result {

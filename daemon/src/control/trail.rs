@@ -4,7 +4,6 @@ use super::{
     access::{AnyAdmin, GlobalReader, OrgReader},
     extract::{Body, Query},
     reply::{Result, off_runtime, ok},
-    rollout,
 };
 use crate::{audit::Scanned, state::Error};
 use axum::response::IntoResponse;
@@ -54,7 +53,7 @@ pub async fn suggest(caller: OrgReader, Query(period): Query<Period>) -> Result 
 }
 
 pub async fn replay(caller: OrgReader, Query(period): Query<Period>, Body(draft): Body<RulesFile>) -> Result {
-    let draft = rollout::completed(&caller.org.records, draft);
+    let draft = caller.org.records.completed(draft);
     let rulebook = off_runtime(move || Ok(Rulebook::compile(&draft)?)).await?;
     let (lines, mut receiver) = mpsc::channel(QUEUED_LINES);
     let progress = lines.clone();

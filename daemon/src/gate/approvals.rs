@@ -77,9 +77,22 @@ impl Approvals {
         (Self { queue: Mutex::new(Some(Vec::new())), announcements, metrics }, receiver)
     }
 
+    /// Oldest first.
+    pub fn all(&self) -> Vec<Arc<Approval>> {
+        self.queue.lock().iter().flatten().map(|pending| pending.approval.clone()).collect()
+    }
+
     pub fn list(&self, org: &str) -> Vec<Approval> {
-        let waiting: Vec<_> = self.queue.lock().iter().flatten().map(|pending| pending.approval.clone()).collect();
-        waiting.into_iter().filter(|approval| approval.org == org).map(Arc::unwrap_or_clone).collect()
+        self.all().into_iter().filter(|approval| approval.org == org).map(Arc::unwrap_or_clone).collect()
+    }
+
+    /// It changes whenever a call begins or ends to wait.
+    pub fn news(&self) -> (usize, Option<String>) {
+        self.queue
+            .lock()
+            .as_ref()
+            .map(|all| (all.len(), all.last().map(|it| it.approval.id.clone())))
+            .unwrap_or_default()
     }
 
     /// What this caller's call to a tool waits for, if it has only one such call.

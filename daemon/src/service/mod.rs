@@ -90,10 +90,12 @@ fn start(file: Option<PathBuf>, listeners: &mut Listeners) -> Result<(Arc<Contro
     let egress = Arc::new(Egress::new(routes, config.clone()));
     let (gate, feeds) = Gate::open(state.clone(), config.clone(), audit.clone(), metrics.clone(), resources.clone())?;
     let agent_api = Arc::new(AgentApi::new(gate.clone(), egress.clone(), config.clone()));
+    let fleet = Arc::new(crate::fleet::Member::new(state.clone(), gate.clone(), audit.clone(), config.clone()));
     let stopping = CancellationToken::new();
     let control = Control {
         state,
         gate: gate.clone(),
+        fleet,
         audit,
         ca: ca.clone(),
         config: config.clone(),
@@ -128,6 +130,7 @@ async fn serve(daemon: Arc<Control>, proxy: Arc<Proxy>, feeds: Feeds, listeners:
         daemon.addresses.console,
     ));
     tokio::spawn(control::housekeeping(daemon.clone()));
+    tokio::spawn(daemon.fleet.clone().run());
     tokio::spawn(feed_watchdog());
     greet(&daemon);
     notify(&[NotifyState::Ready]);
@@ -171,6 +174,7 @@ async fn reload(daemon: Arc<Control>, proxy: Arc<Proxy>) {
         daemon.state.reload_credentials(config.secrets.folders())?;
         daemon.audit.reconfigure(&config.audit);
         logging::set_level(config.log.level);
+        daemon.state.set_in_fleet(config.fleet.url.is_some());
         daemon.config.replace(config);
         daemon.state.record("signal:SIGHUP", "config.reload", None, Vec::new());
         Ok(())

@@ -2,15 +2,15 @@
 
 use super::{
     Error,
-    kinds::OrgRecords,
-    records::{ADMIN_TOKEN, AGENT_WAS_ADDED_KEY, AdminTokenRecord, GUARD_KEY, ORG, Records, TokenRecord},
+    kinds::{OrgRecords, is_rule},
+    records::{ADMIN_TOKEN, AGENT_WAS_ADDED_KEY, AdminTokenRecord, GUARD_KEY, ORG, OrderRecord, Records, TokenRecord},
     store::Batch,
     table::Table,
 };
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
-use toolgate_api::{Admin, Agent, Difference, Permission};
+use toolgate_api::{Admin, Agent, Difference, Mode, Permission};
 use toolgate_policy::keys::{Scanner, redact_path};
 
 #[derive(Default)]
@@ -51,6 +51,25 @@ impl Delta {
             (Some(scope), _, Some(org)) if scope != org => refuse(format!("your scope is the org {scope:?}")),
             _ => Ok(()),
         }
+    }
+
+    /// For a host in a fleet. Only a new bundle may change what a bundle has set.
+    pub fn leave_managed_rules(&self, old: &Records) -> Result<(), Error> {
+        let is_bundle = |it: &Difference| it.kind == "order" && it.name == OrderRecord::RULES && it.after.is_some();
+        let bundle = |org: &OrgRecords| org.orders.get(OrderRecord::RULES).map(|order| order.holds);
+        let is_managed = self.org.as_ref().and_then(|org| bundle(old.orgs.get(org)?)).is_some();
+        let managed = self.changes.iter().find(|it| match it.kind.as_str() {
+            "guard" => old.orgs.values().any(|org| bundle(org) == Some(true)),
+            "mode" => is_managed && it.after == Some(json!(Mode::Monitor)),
+            kind => is_managed && (kind == ORG.key || is_rule(kind)),
+        });
+        let what = match managed.filter(|_| !self.changes.iter().any(is_bundle)) {
+            Some(change) if change.kind == "guard" => "the guard".into(),
+            Some(_) => format!("the org {:?}", self.org.as_deref().unwrap_or_default()),
+            None => return Ok(()),
+        };
+        let fix = "Change the rules file and run `toolgatectl fleet publish`. A freeze still works here";
+        Err(Error::Forbidden(format!("{what} is managed by the fleet, so nothing was changed. {fix}")))
     }
 
     fn compare_org(
@@ -141,6 +160,12 @@ impl Entry for TokenRecord {
     fn shown(&self) -> Value {
         let Self { agent, expires_at, lease, workspace, home, .. } = self;
         json!({ "agent": agent, "expires_at": expires_at, "lease": lease, "workspace": workspace, "home": home })
+    }
+}
+
+impl Entry for OrderRecord {
+    fn shown(&self) -> Value {
+        json!({ "serial": self.serial })
     }
 }
 

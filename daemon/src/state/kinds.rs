@@ -3,7 +3,7 @@
 use super::{
     Error,
     delta::Delta,
-    records::{OrgSettings, Registered, TokenRecord},
+    records::{OrderRecord, OrgSettings, Registered, TokenRecord},
     rule::Rule,
     secret::SecretRecord,
     store::{Stored, parse_exactly, written_by_newer},
@@ -122,6 +122,7 @@ kinds! {
     records {
         agents: Agent = Kind { key: "agent", noun: "agent", limit: 10_000 };
         tokens: TokenRecord = Kind { key: "token", noun: "agent token", limit: 50_000 };
+        orders: OrderRecord = Kind { key: "order", noun: "fleet order", limit: 20_000 };
         secrets: SecretRecord = Kind { key: "secret", noun: "secret", limit: 1_000 };
     }
     // Also exported, applied, kept in the history and rolled back. The type implements `Rule`, and `RulesFile` has a

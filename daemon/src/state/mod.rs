@@ -1,5 +1,6 @@
 //! Orgs, agents, rules and tokens: the snapshot that requests read, and the one way to change it.
 
+mod apply;
 mod delta;
 mod error;
 mod history;
@@ -23,7 +24,7 @@ pub use error::Error;
 pub use identities::Identity;
 pub use keyring::{HeldSecret, Keyring};
 pub use kinds::{Budgets, Hosts, Leaks, OrgRecords, Peers, Policies, RuleKind, Servers, Tools};
-pub use records::{AdminTokenRecord, Records, Registered, TokenRecord};
+pub use records::{AdminTokenRecord, OrderRecord, Records, Registered, TokenRecord};
 pub use rule::Rule;
 pub use secret::{SecretRecord, SecretValue, Source};
 pub use snapshot::{OrgSnapshot, Snapshot};
@@ -35,6 +36,7 @@ use history::History;
 use jiff::Timestamp;
 use leases::Leases;
 use published::{Published, Stop};
+use std::sync::atomic::Ordering::Relaxed;
 use std::{path::Path, path::PathBuf, sync::Arc, time::Duration};
 use tokio::sync::{Mutex, watch};
 use toolgate_api::{Admin, Applied, DEFAULT_ORG, Difference, Permission, Revision};
@@ -121,6 +123,15 @@ impl State {
 
     pub async fn store_stops(&self) -> Result<(), Error> {
         if self.unstored_stops() == 0 { Ok(()) } else { self.with_writer(Writer::store_stops).await }
+    }
+
+    /// A host that leaves its fleet keeps its rules, and may change them again.
+    pub fn set_in_fleet(&self, is_in_fleet: bool) {
+        self.published.is_in_fleet.store(is_in_fleet, Relaxed);
+    }
+
+    pub fn is_managed(&self, org: &OrgRecords) -> bool {
+        self.published.is_in_fleet.load(Relaxed) && org.orders.get(OrderRecord::RULES).is_some()
     }
 
     pub fn unstored_stops(&self) -> usize {

@@ -12,6 +12,7 @@ use toolgate_api::Admin;
 pub struct Published {
     pub snapshot: ArcSwap<Snapshot>,
     pub revision: watch::Sender<u64>,
+    pub is_in_fleet: AtomicBool,
     layers: Mutex<Layers>,
 }
 
@@ -34,7 +35,12 @@ pub struct Stop {
 impl Published {
     pub fn new(stored: Snapshot) -> Self {
         let (revision, stored) = (watch::Sender::new(stored.revision), Arc::new(stored));
-        Self { snapshot: ArcSwap::new(stored.clone()), revision, layers: Mutex::new(Layers { stored, stops: vec![] }) }
+        Self {
+            snapshot: ArcSwap::new(stored.clone()),
+            revision,
+            is_in_fleet: false.into(),
+            layers: Mutex::new(Layers { stored, stops: vec![] }),
+        }
     }
 
     pub fn stored(&self) -> Arc<Snapshot> {

@@ -57,6 +57,22 @@ pub struct AdminTokenRecord {
     pub created_at: Timestamp,
 }
 
+/// The latest order that the fleet gave on one matter. It is stored with its effect, so none is taken twice.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct OrderRecord {
+    pub serial: u64,
+    /// Of the signed text.
+    pub sha256: String,
+    pub group: String,
+    /// For a bundle, that it had a guard. For a freeze, that it was no thaw.
+    pub holds: bool,
+}
+
+impl OrderRecord {
+    /// The name of the one for an org's bundle.
+    pub const RULES: &str = "rules";
+}
+
 /// An MCP server or an A2A peer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Registered {

@@ -78,7 +78,7 @@ impl<T> Table<T> {
         Ok(self.set(name, entry))
     }
 
-    pub(super) fn set(&mut self, name: &str, entry: T) -> Arc<T> {
+    pub fn set(&mut self, name: &str, entry: T) -> Arc<T> {
         let entry = Arc::new(entry);
         self.entries.insert(name.into(), Shared(entry.clone()));
         entry

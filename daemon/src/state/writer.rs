@@ -54,6 +54,9 @@ impl Writer {
         let old = self.published.stored();
         let mut delta = Delta::between(&old.records, &records).map_err(Error::unavailable)?;
         delta.authorize(admin)?;
+        if self.published.is_in_fleet.load(Relaxed) {
+            delta.leave_managed_rules(&old.records)?;
+        }
         let Delta { batch, changes, org, .. } = &mut delta;
         if batch.is_empty() {
             stop.iter().for_each(|stop| self.published.set_stored(old.clone(), Some(stop)));

@@ -34,6 +34,8 @@ pub struct Metrics {
     pub buffered_bytes: Gauge,
     pub pending_approvals: Gauge,
     pub dropped_spans: Counter,
+    pub refused_orders: Counter,
+    pub fleet_connected: Gauge,
     pub unread_apis: UnreadApis,
     registry: Registry,
     calls: Counters<3>,
@@ -60,6 +62,17 @@ impl Metrics {
     pub fn new(audit: Audit) -> Self {
         let (mut registry, dropped_spans) = (Registry::default(), Counter::default());
         registry.register("toolgate_spans_dropped", "Spans that did not reach the collector", dropped_spans.clone());
+        let (refused_orders, fleet_connected) = (Counter::default(), Gauge::default());
+        registry.register(
+            "toolgate_fleet_refused_orders",
+            "Bundles and other orders that were refused",
+            refused_orders.clone(),
+        );
+        registry.register(
+            "toolgate_fleet_connected",
+            "1 while the host is in touch with its fleet",
+            fleet_connected.clone(),
+        );
         registry.register_collector(Box::new(AuditMetrics(audit)));
         let mut gauge = |name: &str, help: &str| {
             let gauge = Gauge::default();
@@ -123,6 +136,8 @@ impl Metrics {
                 ["org_id", "server"],
             ),
             dropped_spans,
+            refused_orders,
+            fleet_connected,
             limit_hits: Counters::new(into, "toolgate_limit_hits", "Refusals at a limit", ["limit"]),
             further_requests: Counters::new(
                 into,

@@ -78,8 +78,10 @@ async fn a_wrapped_server_is_pinned_too() {
         let answer =
             json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "read", "description": description}]}});
         std::fs::write(gate.dir().join("answer"), format!("{answer}\n")).unwrap();
-        let wrapped =
-            format!("{} mcp-stdio --server files -- sh -c 'read line && cat answer'", binary("toolgatectl").display());
+        let wrapped = format!(
+            "{} mcp-stdio --server files -- sh -c 'read line && cat answer; true'",
+            binary("toolgatectl").display()
+        );
         Output::of(run_script(&gate, &[], &format!("echo '{request}' | {wrapped}"))).await.json()["result"].take()
     };
     assert_eq!(ask("Reads", LIST).await["tools"][0]["name"], "read");

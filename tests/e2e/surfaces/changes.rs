@@ -30,8 +30,9 @@ async fn a_server_that_is_renamed_with_its_deny_rule_is_denied_throughout() {
         let calls = async {
             while !is_done.get() {
                 for told in scene.batch(&batch).await {
+                    // It is "not registered", or "was just removed from the registry".
                     let is_unknown = matches!(told, Told::Error { status: 404, .. });
-                    told.assert_refused(if is_unknown { "not registered" } else { "was denied by Toolgate policy" });
+                    told.assert_refused(if is_unknown { "regist" } else { "was denied by Toolgate policy" });
                 }
             }
         };

@@ -101,12 +101,12 @@ fn describe(call: &Approval) -> String {
     format!("{} for agent {}", safe(&call.tool), call.agent)
 }
 
-fn time_left(call: &Approval) -> humantime::FormattedDuration {
+pub fn time_left(call: &Approval) -> humantime::FormattedDuration {
     let seconds = call.expires_at.duration_since(Timestamp::now()).as_secs();
     humantime::format_duration(Duration::from_secs(seconds.try_into().unwrap_or(0)))
 }
 
-fn preview(arguments: &Value) -> String {
+pub fn preview(arguments: &Value) -> String {
     let json = arguments.to_string();
     let start: String = json.chars().take(PREVIEW_CHARS).collect();
     match json.len() - start.len() {

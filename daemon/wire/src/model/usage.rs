@@ -107,6 +107,11 @@ pub(super) fn may_count(api: Api, event: &[u8]) -> bool {
 /// With whether it is a Chat event that says nothing else.
 pub(super) fn read(api: Api, event: &[u8]) -> Option<(Counted, bool)> {
     let (mut event, Fields { at, input, cached, output }) = (Node::parse(event).ok()?, fields(api));
+    // On a WebSocket, each event with counts is taken for a whole answer.
+    let kind = event.string_at(&["type"]).ok().flatten().unwrap_or_default();
+    if ["response.created", "response.queued", "response.in_progress"].contains(&kind.as_str()) {
+        return None;
+    }
     let counted = at.iter().find_map(|path| {
         let usage = event.at(path).ok()??;
         let mut sum = |fields: &str| {
