@@ -26,6 +26,7 @@ class Row:
     measure: Callable[[Proxy, Origin, int], float]
     target: float
     against: str = "floor"
+    prepare: Callable[[Proxy], None] = lambda _: None
 
 
 def added_latency(proxy: Proxy, to: Origin, seconds: int) -> float:
@@ -36,14 +37,17 @@ def cost(figure: str, scenario: str, connections: int, *options: str) -> Callabl
     return lambda proxy, to, seconds: float(load(proxy, to, scenario, connections, seconds, *options)[figure])
 
 
+TURN = cost("cpu_us_per_request", "turn", 4, "--h2")
 ROWS = {
-    "call": Row("CPU per 1 KiB MCP call, µs", cost("cpu_us_per_request", "mcp", 16), 1.3),
-    "latency": Row("Added p50 latency, one connection, µs", added_latency, 1.3),
-    "paced": Row("CPU per paced stream event, µs", cost("cpu_us_per_event", "sse", 32, "--pace-ms", "5"), 1.2),
-    "burst": Row("CPU per event in a burst, µs", cost("cpu_us_per_event", "sse", 16), 1.0, "squid"),
-    "download": Row("CPU per MiB downloaded, µs", cost("cpu_us_per_mib", "bulk", 2), 1.1),
-    "connect": Row("CPU per new connection, µs", cost("cpu_us_per_request", "connect", 16), 1.25),
-    "idle": Row("Memory per idle connection, KiB", cost("rss_kib_per_connection", "idle", 2000), 1.25),
+    "call": Row("CPU per 1 KiB MCP call, µs", cost("cpu_us_per_request", "mcp", 16), 1.2),
+    "latency": Row("Added p50 latency, one connection, µs", added_latency, 1.2),
+    "paced": Row("CPU per paced stream event, µs", cost("cpu_us_per_event", "sse", 32, "--pace-ms", "5"), 1.1),
+    "burst": Row("CPU per event in a burst, µs", cost("cpu_us_per_event", "sse", 16), 0.8, "squid"),
+    "download": Row("CPU per MiB downloaded, µs", cost("cpu_us_per_mib", "bulk", 2), 1.05),
+    "connect": Row("CPU per new connection, µs", cost("cpu_us_per_request", "connect", 16), 1.0),
+    "idle": Row("Memory per idle connection, KiB", cost("rss_kib_per_connection", "idle", 2000), 0.7),
+    "turn": Row("CPU per coding turn over h2, µs", TURN, 1.3),
+    "guarded": Row("The same with a secret, `leaks refuse` and a budget", TURN, 2, prepare=proxies.guard_spending),
 }
 
 
@@ -60,12 +64,17 @@ def main() -> None:
         # The proxies take turns, so that a change in the machine's speed hits all alike. Each run has a fresh one.
         samples = defaultdict(list)
         for name in options.proxies * options.rounds:
+            # Squid speaks no h2.
+            if name == "squid" and row.measure is TURN:
+                continue
             with origin() as to, PROXIES[name](to) as proxy:
+                if name == "toolgate":
+                    row.prepare(proxy)
                 samples[name].append(round(row.measure(proxy, to, options.seconds), 2))
         print(row.title, dict(samples), file=sys.stderr)
         medians = {name: median(values) for name, values in samples.items()}
         ratio = f"{medians['toolgate'] / medians[row.against]:.2f}" if {"toolgate", row.against} <= {*medians} else "-"
-        figures = [f"{value:,.{1 if value < 100 else 0}f}" for value in medians.values()]
+        figures = [f"{it:,.{1 if it < 100 else 0}f}" if (it := medians.get(name)) else "-" for name in options.proxies]
         table.append([row.title, *figures, f"{ratio} × {row.against}", f"{row.target}"])
     print_table(["Proxy's cost", *options.proxies, "Ratio", "Target"], table)
 

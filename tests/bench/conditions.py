@@ -27,7 +27,6 @@ PROGRAMS = ["git", "cargo", "npm", "docker", "kubectl", "grep", "tail", "terrafo
 @contextmanager
 def with_conditions(to: Origin) -> Iterator[Proxy]:
     with toolgate(to) as proxy:
-        ctl(proxy, "preset", "apply", "coding")
         rules = ctl(proxy, "export")
         for n in range(200):
             when = {"command": [f"{PROGRAMS[n % len(PROGRAMS)]} task{n} --option{n}"]}

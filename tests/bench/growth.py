@@ -11,7 +11,7 @@ from http.client import HTTPConnection, HTTPSConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from statistics import median
 
-from proxies import ctl, toolgate
+from proxies import add_secret, ctl, toolgate
 from rig import Origin, Proxy, load, origin, print_table
 
 MIB = 1 << 20
@@ -97,7 +97,8 @@ def exchange_cost(to: Origin, request: bytes, answer: bytes) -> str:
         cpu, memory = proxy.cpu_ms(), proxy.memory_mib()
         for _ in range(REPEATS):
             post(proxy, proxy.login, f"http://127.0.0.1:{port}{CHAT}", request)
-        return f"{(proxy.cpu_ms() - cpu) / REPEATS:.0f} ms, {proxy.memory_mib('VmHWM') - memory:.0f} MiB at the peak"
+        kept = f", {proxy.memory_mib() - memory:.0f} afterwards"
+        return f"{(proxy.cpu_ms() - cpu) / REPEATS:.0f} ms, {proxy.memory_mib('VmHWM') - memory:.0f} MiB at the peak" + kept
 
 
 def request_cost(to: Origin, size: int) -> str:
@@ -133,9 +134,12 @@ def newest_page_cost(to: Origin, records: int) -> str:
     with toolgate(to) as proxy:
         while ctl(proxy, "audit", "list", "--limit", 1)[0]["seq"] < records:
             load(proxy, to, "mcp", 16, 2)
-        started = time.monotonic()
-        ctl(proxy, "audit", "list")
-        return f"{(time.monotonic() - started) * 1000:.0f} ms, daemon at {proxy.memory_mib():.0f} MiB"
+        times = []
+        for command in ["audit list", "runs list", "usage"]:
+            started = time.monotonic()
+            ctl(proxy, *command.split())
+            times.append(f"{(time.monotonic() - started) * 1000:.0f}")
+        return f"{', '.join(times)} ms, daemon at {proxy.memory_mib():.0f} MiB"
 
 
 def change_cost(to: Origin, policies: int) -> str:
@@ -147,18 +151,69 @@ def change_cost(to: Origin, policies: int) -> str:
         return f"{(proxy.cpu_ms() - cpu) / changes:.1f} ms among {policies:,}"
 
 
+def among(fill: Callable[[Proxy, Origin, int], None]) -> Callable[[Origin, int], str]:
+    """A call's cost, with one table filled to a size."""
+
+    def measure(to: Origin, size: int) -> str:
+        with toolgate(to) as proxy:
+            fill(proxy, to, size)
+            cost = median(load(proxy, to, "mcp", 16, 1)["cpu_us_per_request"] for _ in range(3))
+            return f"{cost:.0f} µs per call, daemon at {proxy.memory_mib():.0f} MiB"
+
+    return measure
+
+
+def add_policies(proxy: Proxy, policies: list[dict[str, object]]) -> None:
+    rules = ctl(proxy, "export")
+    (proxy.home / "rules.json").write_text(json.dumps(rules | {"policies": rules["policies"] + policies}))
+    ctl(proxy, "apply", proxy.home / "rules.json")
+
+
+def conditions(proxy: Proxy, _: Origin, size: int) -> None:
+    ctl(proxy, "tool", "add", "create_issue", "--kind", "shell", "--field", "repository.name")
+    rule = {"tool": "local:shell", "action": "deny"}
+    add_policies(proxy, [rule | {"name": f"c{n}", "when": {"command": [f"widgets task{n}"]}} for n in range(size)])
+
+
+def secrets(proxy: Proxy, _: Origin, size: int) -> None:
+    for n in range(size):
+        add_secret(proxy, f"s{n}")
+
+
+def runs(proxy: Proxy, to: Origin, size: int) -> None:
+    for _ in range(size):
+        proxy.login = "bench:" + ctl(proxy, "env", "--agent", "bench")["TOOLGATE_TOKEN"]
+        post(proxy, proxy.login, f"https://localhost:{to.port}/mcp", b'{"jsonrpc":"2.0","method":"tools/call","params":{"name":"a"}}')
+
+
+def labels(proxy: Proxy, to: Origin, size: int) -> None:
+    add_policies(proxy, [{"name": f"w{n}", "tool": "a", "action": "watch", "marks": f"l{n}"} for n in range(size)])
+    ctl(proxy, "policy", "add", "then", "--deny", "create_issue", "--after", "never")
+    runs(proxy, to, 1)
+
+
+def pins(proxy: Proxy, to: Origin, size: int) -> None:
+    for n in range(size):
+        ctl(proxy, "server", "add", f"s{n}", f"https://localhost:{to.port}/{n or 'mcp'}", "--pin")
+
+
 CASES: list[tuple[str, Callable[[Origin, int], str], int]] = [
     ("1,000 policies", call_cost, 1000),
+    ("200 rules on commands", among(conditions), 200),
+    ("20 secrets", among(secrets), 20),
+    ("50 live runs", among(runs), 50),
+    ("10 labels on a run", among(labels), 10),
+    ("20 pinned servers", among(pins), 20),
     ("1,000 idle connections", connection_cost, 1000),
     ("100 new host names", host_cost, 100),
     ("A 1 MiB model request", request_cost, MIB),
     ("A 1 MiB streamed argument", argument_cost, MIB),
     ("A stream's delay beside another agent's 1 MiB calls", delay_beside_scans, MIB),
-    ("`audit list` on 100,000 records", newest_page_cost, 100_000),
+    ("`audit list`, a first `runs list`, and then `usage` on 100,000 records", newest_page_cost, 100_000),
 ]
 
 if __name__ == "__main__":
     with origin() as server:
         rows = [[title, measure(server, size), measure(server, 10 * size)] for title, measure, size in CASES]
-        rows.append(["Adding one policy", change_cost(server, 1000), change_cost(server, 49_900)])
+        rows.append(["Adding one policy", change_cost(server, 1000), change_cost(server, 49_800)])
     print_table(["Usual size", "Cost", "At ten times that"], rows)

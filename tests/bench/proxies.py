@@ -37,7 +37,7 @@ def policy(n: int) -> dict[str, str]:
 
 
 @contextmanager
-def toolgate(to: Origin, policies: int = 1000) -> Iterator[Proxy]:
+def toolgate(to: Origin, policies: int = 1000, config: str = "") -> Iterator[Proxy]:
     with folder() as home:
         port = free_port()
         (home / "config.toml").write_text(f"""
@@ -48,6 +48,7 @@ def toolgate(to: Origin, policies: int = 1000) -> Iterator[Proxy]:
             control.socket = "{home}/control.sock"
             egress.allow_reserved = ["127.0.0.1"]
             egress.extra_ca_files = ["{to.ca}"]
+{config}
         """)
         with serving(home, port, home, program("toolgated"), "--config", "config.toml") as proxy:
             wait_until(lambda: "listening" in (home / "log").read_text(), home)
@@ -55,11 +56,27 @@ def toolgate(to: Origin, policies: int = 1000) -> Iterator[Proxy]:
             proxy.login = "bench:" + ctl(proxy, "agent", "add", "bench")["token"]
             (home / "rules.json").write_text(json.dumps({"version": 1, "policies": [*map(policy, range(policies))]}))
             ctl(proxy, "apply", home / "rules.json")
+            ctl(proxy, "preset", "apply", "coding")
+            ctl(proxy, "agent", "set", "bench", "--workspace", "/workspace", "--home", "/home/dev")
             rules = ctl(proxy, "guard", "list")
             rules += [{"id": f"g{n}", "pattern": GUARD_PATTERNS[n % 5].format(n=n)} for n in range(100 - len(rules))]
             (home / "guard.json").write_text(json.dumps({"tool_guard": {"enabled": True, "rules": rules}}))
             ctl(proxy, "guard", "import", home / "guard.json")
             yield proxy
+
+
+def add_secret(proxy: Proxy, name: str = "model") -> None:
+    """The load then sends its placeholder."""
+    (proxy.home / "key").write_text("sk-" + os.urandom(20).hex())
+    variable = f"{name.upper()}_KEY"
+    added = ctl(proxy, "secret", "add", name, "--host", "localhost", "--env", variable, "--file", proxy.home / "key")
+    proxy.key = added["variables"][variable]
+
+
+def guard_spending(proxy: Proxy) -> None:
+    add_secret(proxy)
+    ctl(proxy, "leaks", "refuse")
+    ctl(proxy, "budget", "add", "daily", "--tokens", "900000G/day")
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class Proxy:
     pid: int
     home: Path
     login: str | None = None
+    key: str = "sk-0123456789abcdef0123456789abcdef01234567"
 
     def cpu_ms(self) -> float:
         stat = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()
@@ -98,6 +99,7 @@ def load(proxy: Proxy | None, to: Origin, scenario: str, connections: int, secon
         command += ["--proxy", "none", "--ca", str(to.ca)]
     else:
         command += ["--proxy", f"127.0.0.1:{proxy.port}", "--ca", str(proxy.ca), "--pid", str(proxy.pid)]
+        command += ["--key", proxy.key]
         command += ["--proxy-auth", proxy.login] if proxy.login else []
     ran = subprocess.run(command, capture_output=True, text=True, check=False)
     if ran.returncode != 0:

@@ -4,12 +4,12 @@ import argparse
 import os
 import time
 
-from proxies import ctl, toolgate
+from proxies import ctl, guard_spending, toolgate
 from rig import load, origin, print_table
 
 # A scenario, its connections, and its options.
 TRAFFIC = ["mcp 16", "mcp 16 --h2", "sse 16", "sse 16 --h2", "sse 32 --pace-ms 5"]
-TRAFFIC += ["connect 16", "bulk 2", "slow 4", "idle 500"]
+TRAFFIC += ["connect 16", "bulk 2", "slow 4", "idle 500", "turn 4 --h2"]
 
 
 def main() -> None:
@@ -17,6 +17,10 @@ def main() -> None:
     parser.add_argument("--minutes", type=int, default=10)
     rows, requests = [], 0
     with origin() as to, toolgate(to) as proxy:
+        guard_spending(proxy)
+        ctl(proxy, "preset", "apply", "untrusted-input")
+        ctl(proxy, "policy", "add", "reads", "--watch", "read_file", "--marks", "web")
+        ctl(proxy, "server", "add", "origin", f"https://localhost:{to.port}/mcp", "--pin")
         started = time.monotonic()
         for minute in range(1, parser.parse_args().minutes + 1):
             while time.monotonic() < started + 60 * minute:

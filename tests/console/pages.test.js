@@ -275,6 +275,10 @@ scene(
     const page = await open('Overview', { viewport: { width: 360, height: 700 }, colorScheme: 'dark' });
     for (const title of [
       'Activity',
+      'Runs',
+      'Usage',
+      'Fleet',
+      'Secrets',
       'Agents',
       'Registries',
       'Human in the loop',
@@ -310,10 +314,13 @@ scene('a rule shows its conditions, and keeps them when it is edited or switched
   await shows(region(page, 'Tool rules'), 'git push -f', '"<b>"', 'timeout > 5');
 
   await button(page, 'Edit no-force').click();
-  await shows(dialog(page), 'git push -f');
-  await complete(page, 'Save rule', { Agent: 'nobody' });
-  await shows(page.locator('#toasts'), 'no agent nobody');
+  assert.match(await labelled(dialog(page), 'Commands').inputValue(), /^git push -f\n/);
+  await enter(dialog(page), { Agent: 'nobody' });
+  await button(page, 'Save rule').click();
+  await shows(dialog(page), 'is stored, but', 'no agent nobody');
+  await complete(page, 'Close');
   await labelled(page, 'Enable no-force').uncheck();
+  await complete(page, 'Close');
   const stored = () => daemon.api('GET', `${ORG}/tool-policies/no-force`);
   await becomes(async () => (await stored()).enabled, false);
   assert.deepEqual((await stored()).when, when);

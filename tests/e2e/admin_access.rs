@@ -44,7 +44,7 @@ const ROUTES: &[(Needs, &str)] = &[
         POST ORG/approvals/{approval}/approve, POST ORG/approvals/{approval}/reject,
         DELETE ORG/standing-approvals/{approval}, DELETE ORG/tool-policies/presets/{preset}, POST ORG/tools,
         DELETE ORG/tools/{name}, PATCH ORG/agents/{agent}, POST ORG/secrets, PATCH ORG/secrets/{name},
-        DELETE ORG/secrets/{name}, PUT ORG/leaks, POST ORG/budgets, DELETE ORG/budgets/{name},
+        DELETE ORG/secrets/{name}, PUT ORG/leaks, PUT ORG/host-rules/{name}, PUT ORG/budgets/{name}, POST ORG/budgets, DELETE ORG/budgets/{name},
         DELETE ORG/runs/{name}/labels, POST ORG/servers/{name}/accept, PUT ORG/agents/{agent}/token",
     ),
     (Needs::GlobalRead, "GET /api/audit/verify, GET /api/fleet, GET /api/admin-tokens"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BARE_ENV, CTL, run
+from support import BARE_ENV, BIN, CTL, HERE, run
 from test_everyday_clients import site  # noqa: F401
 
 USER = 54329
@@ -170,3 +171,13 @@ def test_init_says_what_it_will_do_and_is_safe_to_repeat(gate):
     revision = gate.ctl("status")["revision"]
     assert "run --agent coder --confine --workspace ." in run(CTL, "init", env=env)
     assert gate.ctl("status")["revision"] == revision and gate.env("coder")["OPENAI_API_KEY"] != key
+
+
+def test_the_manuals_first_steps(gate, tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", (HERE / "../../docs/first-steps.md").read_text(), re.DOTALL)
+    (work := tmp_path / "app").mkdir()
+    env = gate.admin_env | {"HOME": str(tmp_path), "PATH": f"{BIN}:{BARE_ENV['PATH']}"}
+    said = [run("sh", "-e", "-c", block, env=env, cwd=work) for block in blocks]
+    expected = ["run --agent coder", "refused", "coding.force-push", "host rule 'not-there'", "GET example.com"]
+    assert all(text in output for text, output in zip(expected, said, strict=True)), said
+    assert (work / "inside").exists() and not (tmp_path / "outside").exists()

@@ -41,7 +41,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, cx: &Context) -> Result<()> {
         let Self { tool, agent, server, arguments, cwd, home, after } = self;
-        let question = Question { tool, agent, server, arguments, cwd, home, after };
+        let question = Question { tool, agent, server, arguments, cwd, home, after, draft: None };
         let answer: Explanation = cx.client.post(&cx.org_route("explain"), &question).await?;
         warnings::show(&answer.warnings);
         if question.server.is_none() {

@@ -17,11 +17,16 @@ pub async fn run(cx: &Context, period: Period) -> Result<()> {
 }
 
 fn totals(stats: &Stats) -> String {
-    let Counts { completed, failed, denied, blocked, monitored } = stats.counts;
+    let Counts { completed, failed, denied, blocked, monitored, withdrawn } = stats.counts;
     let calls = count(stats.calls, "call");
     let lines = [
         Some(format!("{calls}: {completed} completed, {failed} failed, {denied} denied, {blocked} blocked.")),
-        stats.success_rate.map(|rate| format!("Success rate: {:.1}% of those that ran.", rate * 100.0)),
+        stats
+            .success_rate
+            .map(|rate| format!("Success rate: {:.1}% of those that ran.", (rate * 1000.0 + 1e-9).floor() / 10.0)),
+        (withdrawn > 0).then(|| format!("{} withdrawn while waiting for approval.", count(withdrawn, "call"))),
+        (stats.denied_requests > 0)
+            .then(|| format!("{} denied before any call was read.", count(stats.denied_requests, "request"))),
         (monitored > 0).then(|| format!("{} ran only because of monitor mode.", count(monitored, "call"))),
     ];
     lines.into_iter().flatten().collect::<Vec<_>>().join("\n")

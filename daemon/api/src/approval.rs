@@ -21,6 +21,12 @@ pub struct Approval {
     pub part: Option<String>,
     pub host: Option<String>,
     pub arguments: Value,
+    /// The same as they were sent, where they have a number that a JSON reader might round.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments_text: Option<String>,
+    /// In the answer to an approval: why the call was refused all the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
@@ -33,7 +39,20 @@ impl Approval {
         let [id, org, agent, tool, rule] =
             [&self.id, &self.org, &self.agent, &self.tool, &self.rule].map(String::clone);
         let (task, host) = (self.task.clone(), self.host.clone());
-        Self { id, org, agent, task, tool, rule, host, part: None, arguments: Value::Null, ..*self }
+        Self {
+            id,
+            org,
+            agent,
+            task,
+            tool,
+            rule,
+            host,
+            part: None,
+            arguments: Value::Null,
+            arguments_text: None,
+            refusal: None,
+            ..*self
+        }
     }
 }
 
@@ -47,6 +66,9 @@ pub struct StandingApproval {
     pub tool: String,
     pub rule: String,
     pub actor: String,
+    /// A later change to the rule ends it.
+    #[schema(value_type = String, format = DateTime)]
+    pub given_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
 }
@@ -55,7 +77,7 @@ pub struct StandingApproval {
 #[serde(deny_unknown_fields)]
 pub struct Approve {
     /// Replaces the call's arguments.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "exact", skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Value>,
     /// Also approves this agent's further calls of this tool under this rule, for so long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -68,4 +90,29 @@ pub struct Reject {
     /// Shown to the agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+}
+
+/// Refuses a number that would be sent as another than the one that was written.
+pub fn parse_exactly(text: &str) -> Result<Value, String> {
+    const ALWAYS_KEPT: usize = 15;
+    let value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let unescaped = text.replace(r"\\", "").replace("\\\"", "");
+    let words = unescaped
+        .split('"')
+        .step_by(2)
+        .flat_map(|between| between.split(|it: char| ",:[]{}".contains(it) || it.is_whitespace()));
+    let is_changed = |word: &&str| {
+        word.len() > ALWAYS_KEPT && word.parse::<serde_json::Number>().is_ok_and(|it| it.to_string() != *word)
+    };
+    match words.into_iter().find(is_changed) {
+        Some(number) => {
+            Err(format!("an edit cannot keep every digit of {number:.60}. Approve the call as it is, or reject it"))
+        }
+        None => Ok(value),
+    }
+}
+
+fn exact<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    let text = Option::<Box<serde_json::value::RawValue>>::deserialize(deserializer)?;
+    text.map(|text| parse_exactly(text.get()).map_err(serde::de::Error::custom)).transpose()
 }

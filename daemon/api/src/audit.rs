@@ -73,6 +73,12 @@ pub struct Event {
     /// The rules would have refused or held this, but the org was in monitor mode.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub monitored: bool,
+    /// Its client left or cancelled while it waited for approval. Its status is `failed`, though it never ran.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
+    /// An admin replaced its arguments.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub edited: bool,
     /// The deciding rule's quota was used up.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub over_limit: bool,
@@ -168,6 +174,12 @@ pub struct AuditQuery {
     pub surface: Option<Surface>,
     /// Whether only monitor mode let it through.
     pub monitored: Option<bool>,
+    /// Whether it was let through, and so completed or failed.
+    pub ran: Option<bool>,
+    pub withdrawn: Option<bool>,
+    /// The record's `tool` and no other name, as `stats` counts it.
+    pub exact_tool: Option<String>,
+    pub host: Option<String>,
     #[param(value_type = Option<String>)]
     pub since: Option<Timestamp>,
     #[param(value_type = Option<String>)]
@@ -198,6 +210,13 @@ impl AuditQuery {
             && is(&self.surface, &event.surface)
             && is(&self.kind, &Some(event.kind))
             && is(&self.monitored, &Some(event.monitored))
+            && is(
+                &self.ran,
+                &Some(matches!(event.status, Some(CallStatus::Completed | CallStatus::Failed)) && !event.withdrawn),
+            )
+            && is(&self.withdrawn, &Some(event.withdrawn))
+            && is(&self.exact_tool, &event.tool)
+            && is(&self.host, &event.host)
             && self.tool.as_ref().is_none_or(names_tool)
     }
 }
@@ -237,6 +256,9 @@ pub struct Counts {
     pub blocked: u64,
     /// Calls that ran only because of monitor mode. They are among the completed and failed ones.
     pub monitored: u64,
+    /// Calls whose client left while they waited. They are in no other count.
+    #[serde(default)]
+    pub withdrawn: u64,
 }
 
 /// Tool calls in a period. Other proxied requests are not counted.
@@ -254,6 +276,12 @@ pub struct Stats {
     /// Equal slices of the period, oldest first.
     pub series: Vec<Bucket>,
     pub bucket_seconds: u64,
+    /// Requests that were refused before any call in them was read, as by a host rule.
+    #[serde(default)]
+    pub denied_requests: u64,
+    /// Those that only monitor mode let through.
+    #[serde(default)]
+    pub monitored_requests: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

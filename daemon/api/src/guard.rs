@@ -48,6 +48,11 @@ pub struct GuardTestResult {
     pub blocked: bool,
     #[serde(rename = "match", default, skip_serializing_if = "Option::is_none")]
     pub found: Option<GuardMatch>,
+    /// The one name that the guard sees of such a call.
+    #[serde(default, rename = "seenAs")]
+    pub seen_as: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -28,6 +28,9 @@ pub struct EndpointView {
     pub url: String,
     pub trusted: bool,
     pub has_credential: bool,
+    /// Left out where it is sent as `Authorization: Bearer`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credential_header: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stdio: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

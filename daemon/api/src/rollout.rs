@@ -84,7 +84,7 @@ pub struct Expectation {
 impl Expectation {
     pub fn question(&self) -> Question {
         let Self { tool, agent, server, arguments, cwd, home, after, .. } = self.clone();
-        Question { tool, agent, server, arguments, cwd, home, after }
+        Question { tool, agent, server, arguments, cwd, home, after, draft: None }
     }
 }
 

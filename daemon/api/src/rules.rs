@@ -166,6 +166,9 @@ pub struct Question {
     /// The labels that the run has.
     #[serde(default, deserialize_with = "crate::conditions::one_or_more", skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<String>,
+    /// A policy that is not saved, to be tried among the others or in its namesake's place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<Policy>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

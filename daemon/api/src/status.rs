@@ -35,6 +35,9 @@ pub struct Status {
     pub modes: BTreeMap<String, Mode>,
     pub guard_enabled: bool,
     pub pending_approvals: usize,
+    /// The same by org, for those that have some.
+    #[serde(default)]
+    pub waiting: BTreeMap<String, usize>,
     /// Why the audit trail cannot be written, if so.
     pub audit_error: Option<String>,
     /// Freezes and ended tokens that are in force but not on disk, so that a restart would undo them.

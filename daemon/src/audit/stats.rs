@@ -20,6 +20,8 @@ pub struct Calls {
     agents: Tallies,
     hosts: Tallies,
     minutes: BTreeMap<i64, Counts>,
+    denied_requests: u64,
+    monitored_requests: u64,
 }
 
 #[derive(Default)]
@@ -37,6 +39,8 @@ struct Call {
     host: Option<String>,
     #[serde(default)]
     monitored: bool,
+    #[serde(default)]
+    withdrawn: bool,
 }
 
 impl Summary for Calls {
@@ -46,6 +50,19 @@ impl Summary for Calls {
         let lines = segment::lines(block).filter(|line| sieve.may_hold(line));
         let calls = lines.filter_map(|line| serde_json::from_slice::<Call>(line).ok());
         calls.filter(|call| call.kind == RecordKind::Call && call.org == org).for_each(|call| self.add(&call));
+        let requests = AuditQuery { org: Some(org.into()), kind: Some(RecordKind::Request), ..Default::default() };
+        let count = |query: AuditQuery| {
+            let sieve = Sieve::new(&query);
+            let lines = sieve
+                .may_hold(block)
+                .then(|| segment::lines(block))
+                .into_iter()
+                .flatten()
+                .filter(|line| sieve.may_hold(line));
+            lines.filter(|line| serde_json::from_slice(line).is_ok_and(|event| query.matches(&event))).count() as u64
+        };
+        self.denied_requests += count(AuditQuery { status: Some(CallStatus::Denied), ..requests.clone() });
+        self.monitored_requests += count(AuditQuery { monitored: Some(true), ..requests });
     }
 
     fn merge(&mut self, other: &Self) {
@@ -54,6 +71,8 @@ impl Summary for Calls {
         {
             theirs.0.iter().for_each(|(name, counts)| ours.add(name, counts));
         }
+        self.denied_requests += other.denied_requests;
+        self.monitored_requests += other.monitored_requests;
         other.minutes.iter().for_each(|(minute, counts)| add(self.minutes.entry(*minute).or_default(), counts));
     }
 
@@ -65,11 +84,17 @@ impl Summary for Calls {
 
 impl Calls {
     fn add(&mut self, call: &Call) {
-        let is = |status| u64::from(call.status == status);
+        let is = |status| u64::from(call.status == status && !call.withdrawn);
         let (completed, failed) = (is(CallStatus::Completed), is(CallStatus::Failed));
         let monitored = u64::from(call.monitored) * (completed + failed);
-        let one =
-            Counts { completed, failed, denied: is(CallStatus::Denied), blocked: is(CallStatus::Blocked), monitored };
+        let one = Counts {
+            completed,
+            failed,
+            denied: is(CallStatus::Denied),
+            blocked: is(CallStatus::Blocked),
+            monitored,
+            withdrawn: call.withdrawn.into(),
+        };
         add(self.minutes.entry(minute(call.time)).or_default(), &one);
         for (tallies, name) in
             [(&mut self.tools, &call.tool), (&mut self.agents, &call.agent), (&mut self.hosts, &call.host)]
@@ -105,6 +130,8 @@ impl Calls {
             agents: self.agents.busiest_first(),
             hosts: self.hosts.busiest_first(),
             series,
+            denied_requests: self.denied_requests,
+            monitored_requests: self.monitored_requests,
             bucket_seconds: width.unsigned_abs() * 60,
         }
     }
@@ -147,7 +174,7 @@ fn minute(time: Timestamp) -> i64 {
 }
 
 fn calls(counts: &Counts) -> u64 {
-    counts.completed + counts.failed + counts.denied + counts.blocked
+    counts.completed + counts.failed + counts.denied + counts.blocked + counts.withdrawn
 }
 
 fn add(sum: &mut Counts, more: &Counts) {
@@ -156,4 +183,5 @@ fn add(sum: &mut Counts, more: &Counts) {
     sum.denied += more.denied;
     sum.blocked += more.blocked;
     sum.monitored += more.monitored;
+    sum.withdrawn += more.withdrawn;
 }

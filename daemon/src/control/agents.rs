@@ -94,6 +94,7 @@ pub async fn remove(caller: OrgWriter, AgentId(id): AgentId) -> Result {
 }
 
 pub async fn rotate(caller: OrgWriter, AgentId(id): AgentId) -> Result {
+    caller.daemon.gate.end_standing_approvals(&caller.name, |it| it.agent == id);
     let rotated = caller.change("agent.rotate", move |org| {
         org.tokens.retain(|token| token.agent != id);
         tokens::mint(org, &id, None, NewAgentToken::default())
@@ -130,6 +131,7 @@ pub async fn set_token(caller: OrgWriter, AgentId(id): AgentId, Body(OwnToken { 
 
 pub async fn freeze(caller: OrgWriter, AgentId(id): AgentId) -> Result {
     let frozen = Agent { frozen: true, ..Agent::clone(caller.org.records.agents.find(&id)?) };
+    caller.daemon.gate.end_standing_approvals(&caller.name, |it| it.agent == id);
     caller.stop("agent.freeze", move |org| org.agents.edit(&id).map(|agent| agent.frozen = true)).await?;
     ok(frozen)
 }

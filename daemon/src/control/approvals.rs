@@ -14,7 +14,7 @@ pub async fn list(caller: OrgReader) -> Result {
 }
 
 pub async fn approve(caller: OrgWriter, Name(id): Name, Body(how): Body<Approve>) -> Result {
-    ok(caller.daemon.gate.approvals.approve(&caller.name, &id, &caller.admin.actor, how)?)
+    ok(caller.daemon.gate.approve(&caller.name, &id, &caller.admin.actor, how).await?)
 }
 
 pub async fn reject(caller: OrgWriter, Name(id): Name, Body(how): Body<Reject>) -> Result {
@@ -27,7 +27,9 @@ pub async fn list_standing(caller: OrgReader) -> Result {
 
 pub async fn revoke(caller: OrgWriter, Name(id): Name) -> Result {
     let unknown = || Error::NotFound(format!("no approval {id:?} stands: it has ended, or was for one call"));
-    let revoked = caller.daemon.gate.end_standing_approval(&caller.name, &id).ok_or_else(unknown)?;
+    let revoked =
+        caller.daemon.gate.standing_approvals(&caller.name).into_iter().find(|it| it.id == id).ok_or_else(unknown)?;
+    caller.daemon.gate.end_standing_approvals(&caller.name, |it| it.id == id);
     let change = Difference { kind: "approval".into(), name: id, before: Some(json!(revoked)), after: None };
     caller.daemon.state.record(&caller.admin.actor, "approval.revoke", Some(caller.name.clone()), vec![change]);
     super::reply::off_runtime(move || caller.daemon.gate.save().map_err(Error::unavailable)).await?;

@@ -47,10 +47,20 @@ pub async fn test(caller: AnyAdmin, Body(test): Body<GuardTest>) -> Result {
         };
         let arguments = if test.arguments.is_null() { json!({}) } else { test.arguments };
         let surface = test.surface.unwrap_or(Surface::Mcp);
-        let found = guard.check(surface, &test.tool_name, || &arguments, &arguments.to_string());
-        ok(GuardTestResult { blocked: found.is_some(), found })
+        let seen_as = name_for_guard(&test.tool_name, surface, &arguments).unwrap_or(test.tool_name);
+        let found = guard.check(surface, &seen_as, || &arguments, &arguments.to_string());
+        ok(GuardTestResult { blocked: found.is_some(), found, seen_as, warnings: guard.warnings() })
     })
     .await
+}
+
+/// The first of the names that rules see, as in the gate. A record shows another.
+fn name_for_guard(typed: &str, surface: Surface, arguments: &serde_json::Value) -> Option<String> {
+    let server = (surface == Surface::Builtin && !typed.contains(':')).then(|| toolgate_api::BUILTIN_SERVER.into());
+    let (rules, arguments) = (toolgate_policy::Rulebook::default(), Some(arguments.clone()));
+    let asked =
+        rules.asked(&toolgate_api::Question { tool: typed.into(), server, arguments, ..Default::default() }).ok()?;
+    rules.rule_on("", &asked.callee, Default::default()).names.into_iter().next().filter(|_| surface != Surface::Model)
 }
 
 fn tagged(config: &GuardConfig) -> Result {

@@ -73,7 +73,11 @@ fn preset_named(name: &str) -> Result<Preset> {
 
 pub async fn explain(caller: OrgReader, Body(question): Body<Question>) -> Result {
     off_runtime(move || {
-        let (name, org, snapshot) = (&caller.name, &caller.org, &caller.snapshot);
+        let (name, org, snapshot) = (&caller.name, &mut caller.org.clone(), &caller.snapshot);
+        if let Some(draft) = &question.draft {
+            let stored = org.records.policies.get(&draft.name).map(|row| &row.value);
+            std::sync::Arc::make_mut(&mut org.rulebook).change_policy(stored, Some(draft))?;
+        }
         let asked = org.rulebook.asked(&question)?;
         let unknown_agent = warnings::unknown_agent(&org.records, &asked.agent);
         let warnings = unknown_agent.into_iter().chain(org.rulebook.warnings_about_question(&question)).collect();

@@ -83,6 +83,14 @@ impl From<NewEndpoint> for Registered {
 
 impl From<Registered> for EndpointView {
     fn from(Registered { endpoint: Endpoint { name, url, stdio, pinned, trusted }, credential }: Registered) -> Self {
-        Self { name, url, stdio, pinned, trusted, has_credential: credential.is_some() }
+        Self {
+            name,
+            url,
+            stdio,
+            pinned,
+            trusted,
+            has_credential: credential.is_some(),
+            credential_header: credential.and_then(|it| it.header),
+        }
     }
 }

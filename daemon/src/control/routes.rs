@@ -113,6 +113,12 @@ fn policies() -> Vec<Route> {
         post("ORG/tool-policies/presets/{preset}", policies::apply_preset, "Add a preset's policies")
             .gives::<PresetApplied>(),
         delete("ORG/tool-policies/presets/{preset}", policies::remove_preset, "Remove a preset's policies").empty(GONE),
+        put("ORG/host-rules/{name}", rules::replace::<Hosts, _>, "Replace a host rule")
+            .takes::<HostRule>()
+            .gives::<Saved<HostRule>>(),
+        put("ORG/budgets/{name}", rules::replace::<Budgets, _>, "Replace a budget")
+            .takes::<Budget>()
+            .gives::<Saved<Budget>>(),
         get("ORG/unmapped-tools", policies::unmapped_tools, "List tools with a command that nothing maps")
             .gives::<Vec<String>>(),
         post("ORG/explain", policies::explain, "Explain a call's verdict").takes::<Question>().gives::<Explanation>(),

@@ -96,6 +96,22 @@ pub async fn add<K: RuleKind<Rule = R>, R: Resource>(caller: OrgWriter, Body(new
     created(saved(&caller, added.await?.0).await?)
 }
 
+pub async fn replace<K: RuleKind<Rule = R>, R: Resource>(
+    caller: OrgWriter,
+    Name(name): Name,
+    Body(new): Body<R::New>,
+) -> Result {
+    let rule: R = new.into();
+    let replaced = caller.change(K::SET, move |org| {
+        rule.check()?;
+        if K::of(org).find(&name)?.value.name() != rule.name() {
+            return Err(crate::state::Error::Invalid(format!("name: must stay {name:?}")));
+        }
+        K::of_mut(org).put_row(&name, rule)
+    });
+    ok(saved(&caller, replaced.await?.0).await?)
+}
+
 pub async fn saved<R: Resource>(caller: &OrgWriter, row: Arc<Row<R>>) -> Result<Saved<R::View>> {
     let org = caller.daemon.state.snapshot().org(&caller.name).cloned();
     off_runtime(move || Ok(Saved::new(view(&row), org.map(|org| row.value.warnings(&org)).unwrap_or_default()))).await

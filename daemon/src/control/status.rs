@@ -17,10 +17,16 @@ const DEFAULT_OVERLAP: u64 = 7 * DAY;
 const MAX_OVERLAP: u64 = 366 * DAY;
 
 pub async fn status(caller: AnyAdmin) -> Result {
-    let AnyAdmin { daemon, snapshot, admin } = &caller;
+    let AnyAdmin { daemon, snapshot, .. } = &caller;
     let (ca, addresses, approvals) = (daemon.ca.info(), &daemon.addresses, &daemon.gate.approvals);
     let orgs = snapshot.records.orgs.iter().filter(|(name, _)| caller.sees(name));
     let ca_key_file = daemon.config.get().ca.key_file.as_ref().and_then(|path| std::path::absolute(path).ok());
+    let mut waiting = std::collections::BTreeMap::new();
+    approvals
+        .all()
+        .iter()
+        .filter(|it| caller.sees(&it.org))
+        .for_each(|it| *waiting.entry(it.org.clone()).or_default() += 1);
     ok(Status {
         version: env!("CARGO_PKG_VERSION").into(),
         proxy: addresses.proxy.to_string(),
@@ -48,7 +54,8 @@ pub async fn status(caller: AnyAdmin) -> Result {
         anonymous: daemon.serves_anonymous(),
         modes: orgs.map(|(name, org)| (name.into(), org.settings.mode)).collect(),
         guard_enabled: snapshot.records.guard.enabled,
-        pending_approvals: admin.scope.as_ref().map_or_else(|| approvals.pending(), |org| approvals.list(org).len()),
+        pending_approvals: waiting.values().sum(),
+        waiting,
         audit_error: daemon.audit.error(),
         unstored_stops: daemon.state.unstored_stops(),
         changed_servers: daemon.gate.changed_servers().into_iter().filter(|it| caller.sees(&it.org)).collect(),

@@ -77,6 +77,11 @@ impl Member {
             Order::Freeze { org, agent, .. } if rules.agent(&org, &agent).is_none() => {}
             Order::Freeze { org, agent, serial, frozen } => {
                 let record = record(serial, frozen)?;
+                let is_known = rules
+                    .org(&org)
+                    .and_then(|it| it.records.orders.get(&format!("freeze.{agent}")))
+                    .is_some_and(|it| it.serial >= serial);
+                self.gate.end_standing_approvals(&org, |it| frozen && !is_known && it.agent == agent);
                 let edit = move |records: &mut Records| freeze(records.orgs.edit(&org)?, &agent, record.clone());
                 match frozen {
                     true => self.state.stop(admin, "agent.freeze", edit).await?,
@@ -86,7 +91,7 @@ impl Member {
             Order::Approve { node, .. } | Order::Reject { node, .. } if node != fleet.name => {
                 bail!("it is for the host {node:?}")
             }
-            Order::Approve { org, id, how, .. } => drop(self.gate.approvals.approve(&org, &id, &admin.actor, how)?),
+            Order::Approve { org, id, how, .. } => drop(self.gate.approve(&org, &id, &admin.actor, how).await?),
             Order::Reject { org, id, how, .. } => drop(self.gate.approvals.reject(&org, &id, &admin.actor, how)?),
         }
         Ok(())

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::{sync::Arc, time::Duration};
 use tokio::sync::{mpsc, oneshot};
-use toolgate_api::{Approval, Approve, Callee, Event, Reject, StandingApproval, Surface};
+use toolgate_api::{Approval, Approve, Callee, Difference, Event, Reject, StandingApproval, Surface};
 use toolgate_policy::keys;
 use toolgate_wire::{json::Checked, mcp::RequestId};
 
@@ -30,6 +30,8 @@ struct Pending {
     agent: AgentKey,
     state: Arc<AgentState>,
     callee: Option<Callee>,
+    /// Those that ask.
+    rules: Vec<String>,
     /// What its client would cancel it by.
     request: Option<RequestId>,
     answer: oneshot::Sender<Answer>,
@@ -45,6 +47,7 @@ enum Answer {
     Approved {
         actor: String,
         arguments: Option<Value>,
+        tell: Option<Tell>,
     },
     Rejected {
         actor: String,
@@ -61,7 +64,11 @@ pub(super) struct Approved {
     /// The `ask` rules that this satisfies.
     pub rules: Vec<String>,
     pub arguments: Option<Value>,
+    pub tell: Option<Tell>,
 }
+
+/// Takes the reason to the admin, if the call is refused after all. Dropped if it is not.
+pub(super) type Tell = oneshot::Sender<String>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum AnswerError {
@@ -100,28 +107,6 @@ impl Approvals {
         let (queue, agent) = (self.queue.lock(), caller.key());
         let mut own = queue.iter().flatten().filter(|it| it.agent == agent && it.callee.as_ref() == Some(callee));
         own.next().filter(|_| own.next().is_none()).map(|pending| pending.approval.clone())
-    }
-
-    pub fn pending(&self) -> usize {
-        self.queue.lock().iter().flatten().count()
-    }
-
-    pub fn approve(&self, org: &str, id: &str, actor: &str, how: Approve) -> Result<Approval, AnswerError> {
-        let period = how.for_seconds.map(Duration::from_secs);
-        if period.is_some_and(|period| period.is_zero() || period > LONGEST_STANDING) {
-            return Err(AnswerError::BadArguments("for_seconds: must be from 1 second to 30 days".into()));
-        }
-        let pending = self.take(org, id, |pending| how.arguments.iter().try_for_each(|edit| pending.takes(edit)))?;
-        if let (Some(period), Some(callee)) = (period, pending.callee) {
-            let Approval { id, org, agent, tool, rule, .. } = &*pending.approval;
-            let [id, org, agent, tool, rule, actor] = [id, org, agent, tool, rule, actor].map(String::from);
-            let standing =
-                StandingApproval { id, org, agent, tool, rule, actor, expires_at: Timestamp::now() + period };
-            pending.state.standing.edit().add(callee, standing);
-        }
-        let answer = Answer::Approved { actor: actor.into(), arguments: how.arguments };
-        pending.answer.send(answer).map_err(|_| AnswerError::NotFound)?;
-        Ok(Arc::unwrap_or_clone(pending.approval))
     }
 
     pub fn reject(&self, org: &str, id: &str, actor: &str, how: Reject) -> Result<Approval, AnswerError> {
@@ -192,6 +177,52 @@ impl Approvals {
 }
 
 impl Gate {
+    /// Returns once the call has been judged again.
+    pub async fn approve(&self, org: &str, id: &str, actor: &str, how: Approve) -> Result<Approval, AnswerError> {
+        let period = how.for_seconds.map(Duration::from_secs);
+        if period.is_some_and(|period| period.is_zero() || period > LONGEST_STANDING) {
+            return Err(AnswerError::BadArguments("for_seconds: must be from 1 second to 30 days".into()));
+        }
+        let pending =
+            self.approvals.take(org, id, |pending| how.arguments.iter().try_for_each(|edit| pending.takes(edit)))?;
+        period.into_iter().for_each(|period| self.approve_for(period, &pending, actor));
+        let (tell, told) = oneshot::channel();
+        let answer = Answer::Approved { actor: actor.into(), arguments: how.arguments, tell: Some(tell) };
+        pending.answer.send(answer).map_err(|_| AnswerError::NotFound)?;
+        // The rest of its batch may still wait.
+        let refusal = tokio::time::timeout(Duration::from_millis(500), told).await.ok().and_then(Result::ok);
+        Ok(Approval { refusal, ..Arc::unwrap_or_clone(pending.approval) })
+    }
+
+    /// It covers the calls that wait already, too.
+    fn approve_for(&self, period: Duration, first: &Pending, actor: &str) {
+        let (Some(callee), Approval { id, org, agent, tool, rule, .. }) = (&first.callee, &*first.approval) else {
+            return;
+        };
+        let ([id, org, agent, tool, rule, by], given_at) =
+            ([id, org, agent, tool, rule, actor].map(String::from), Timestamp::now());
+        let standing =
+            StandingApproval { id, org, agent, tool, rule, actor: by, given_at, expires_at: given_at + period };
+        let change = Difference {
+            kind: "approval".into(),
+            name: standing.id.clone(),
+            before: None,
+            after: Some(json!(standing)),
+        };
+        self.state.record(actor, "approval.grant", Some(standing.org.clone()), vec![change]);
+        first.state.standing.edit().add(callee.clone(), standing);
+        let is_covered = |it: &mut Pending| {
+            (&it.agent, &it.callee, &it.rules[..])
+                == (&first.agent, &first.callee, std::slice::from_ref(&first.approval.rule))
+        };
+        let covered: Vec<_> =
+            self.approvals.queue.lock().iter_mut().flat_map(|queue| queue.extract_if(.., is_covered)).collect();
+        for pending in covered {
+            self.metrics.pending_approvals.dec();
+            let _ = pending.answer.send(Answer::Approved { actor: actor.into(), arguments: None, tell: None });
+        }
+    }
+
     /// Waits for an admin to satisfy these `ask` rules, which one answer does. `tool` is the call's name in a message.
     pub(super) async fn ask(
         &self,
@@ -203,10 +234,14 @@ impl Gate {
         request: Option<RequestId>,
     ) -> Result<Approved, Failure> {
         let (state, callee) = (self.agent(caller), event.callee.clone());
-        let stands =
-            |ask: &Demand| Some((state.standing.read().approver(callee.as_ref()?, &ask.rule)?, ask.rule.clone()));
+        let stands = |ask: &Demand| {
+            Some((
+                state.standing.read().approver(self.rules().org(&caller.agent.org)?, callee.as_ref()?, &ask.rule)?,
+                ask.rule.clone(),
+            ))
+        };
         if let Some((actor, rule)) = asks.iter().find_map(stands) {
-            return Ok(Approved { is_standing: true, actor, rules: vec![rule], arguments: None });
+            return Ok(Approved { is_standing: true, actor, rules: vec![rule], arguments: None, tell: None });
         }
 
         let config = self.config.get();
@@ -216,21 +251,28 @@ impl Gate {
         let approval = Approval { part, ..describe(caller, rule, event, arguments, settings.timeout) };
         let approval = Arc::new(without_secrets(approval, arguments, &self.rules().keyring));
         let (answer, answered) = oneshot::channel();
-        let pending = Pending { approval: approval.clone(), agent: caller.key(), state, callee, request, answer };
+        let rules: Vec<_> = asks.iter().map(|ask| ask.rule.clone()).collect();
+        let pending = Pending {
+            approval: approval.clone(),
+            agent: caller.key(),
+            state,
+            callee,
+            rules: rules.clone(),
+            request,
+            answer,
+        };
         self.approvals.enqueue(settings, pending)?;
+        event.withdrawn = true;
         let _withdraw = Withdraw { approvals: &self.approvals, approval: &approval };
         if settings.webhook.is_some() {
             self.approvals.announce(&approval);
         }
 
-        let outcome = match tokio::time::timeout(settings.timeout, answered).await {
-            Ok(Ok(Answer::Approved { actor, arguments })) => {
-                return Ok(Approved {
-                    is_standing: false,
-                    actor,
-                    rules: asks.iter().map(|ask| ask.rule.clone()).collect(),
-                    arguments,
-                });
+        let answered = tokio::time::timeout(settings.timeout, answered).await;
+        event.withdrawn = matches!(answered, Ok(Ok(Answer::Cancelled)));
+        let outcome = match answered {
+            Ok(Ok(Answer::Approved { actor, arguments, tell })) => {
+                return Ok(Approved { is_standing: false, actor, rules, arguments, tell });
             }
             Ok(Ok(Answer::Rejected { actor, reason })) => {
                 event.actor = Some(actor);
@@ -295,6 +337,8 @@ fn describe(caller: &Caller, rule: &str, event: &Event, arguments: &Checked, tim
         part: None,
         host: event.host.clone(),
         arguments: limits::scan(arguments.rough_size(), || arguments.value().clone()),
+        arguments_text: arguments.written().map(Into::into),
+        refusal: None,
         created_at,
         expires_at: created_at.checked_add(timeout).unwrap_or(Timestamp::MAX),
     }
@@ -310,6 +354,7 @@ fn without_secrets(approval: Approval, arguments: &Checked, keyring: &Keyring) -
     Approval {
         arguments: serde_json::from_slice(&keys::mask(text, &found)).unwrap_or_default(),
         part: None,
+        arguments_text: None,
         ..approval
     }
 }

@@ -2,6 +2,7 @@
 
 use super::decide::{self, Facts, Next};
 use super::{Call, Destination, Gate, HttpTarget, Tool, naming};
+use crate::identity::ANONYMOUS;
 use crate::state::{OrgSnapshot, Snapshot};
 use http::Method;
 use jiff::Timestamp;
@@ -9,6 +10,19 @@ use toolgate_api::{Action, Agent, Callee, Explanation};
 use toolgate_policy::{Asked, HostPort};
 
 impl Gate {
+    fn standing_approver(
+        &self,
+        org: &OrgSnapshot,
+        agent: &std::sync::Arc<Agent>,
+        call: &decide::CallDecision,
+    ) -> Option<String> {
+        let state = self.agents.of(crate::identity::AgentKey::of(agent));
+        call.asks()
+            .map(|ask| state.standing.read().approver(org, &call.callee, &ask.rule))
+            .collect::<Option<Vec<_>>>()?
+            .pop()
+    }
+
     pub fn explain(&self, rules: &Snapshot, org_name: &str, org: &OrgSnapshot, mut asked: Asked) -> Explanation {
         let stored = rules.agent(org_name, &asked.agent);
         asked.workspace = asked.workspace.or_else(|| stored?.workspace.clone());
@@ -36,7 +50,13 @@ impl Gate {
             let (outcome, outcome_reason) = match (call.map(|call| &call.next), &decision.refusal) {
                 (Some(Next::Refuse(failure)), _) => (Action::Deny, Some(failure.message().into())),
                 (_, Some(refusal)) => (Action::Deny, Some(refusal.message.clone())),
-                (Some(Next::Ask), _) => (Action::Ask, None),
+                (Some(Next::Ask), _) => match call
+                    .zip(stored.or((asked.agent == ANONYMOUS.id).then(|| &*ANONYMOUS)))
+                    .and_then(|(call, agent)| self.standing_approver(org, agent, call))
+                {
+                    Some(actor) => (Action::Allow, Some(format!("{actor} has approved such calls for a period."))),
+                    None => (Action::Ask, None),
+                },
                 _ => (
                     Action::Allow,
                     waived.map(|waived| format!("In monitor mode it runs. Or else: {}", waived.message)),

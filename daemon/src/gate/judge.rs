@@ -51,10 +51,12 @@ struct Progress {
     /// The digest of the client's own arguments, once an admin's stand in their place.
     replaced: Option<String>,
     refusal: Option<Failure>,
+    tell: Option<super::approvals::Tell>,
 }
 
 impl Progress {
     fn edit(&mut self, call: &mut Call, arguments: Value) {
+        self.record.event.edited = true;
         let digest = self.record.event.arguments_sha256.take();
         (call.arguments, self.replaced) = (arguments.into(), self.replaced.take().or(digest));
     }
@@ -111,7 +113,7 @@ impl Permit {
         self.note_answered();
         let start = |_| {
             let record = Record::of_call(&self.gate, &self.caller, &self.to);
-            Progress { record, paid: Paid::default(), voucher: None, replaced: None, refusal: None }
+            Progress { record, paid: Paid::default(), voucher: None, replaced: None, refusal: None, tell: None }
         };
         let mut batch = Batch { permit: &self, progress: calls.iter().map(start).collect(), calls, pinned };
         if let Err(failure) = batch.judge().await {
@@ -183,7 +185,9 @@ impl Batch<'_> {
         for (decided, progress) in decision.calls.into_iter().zip(&mut self.progress) {
             let record = &mut progress.record;
             if let Some(actor) = progress.paid.approver(decided.rule.as_deref().unwrap_or_default()) {
-                (record.event.reason, record.event.actor) = (Some(format!("approved by {actor}")), Some(actor.into()));
+                let how = if record.event.edited { ", with edited arguments" } else { "" };
+                (record.event.reason, record.event.actor) =
+                    (Some(format!("approved by {actor}{how}")), Some(actor.into()));
             }
             record.note_waived(
                 decided.waived.as_ref().or(decision.waived.as_ref().filter(|_| self.permit.record.is_none())),
@@ -251,8 +255,9 @@ impl Batch<'_> {
                 let request = call.id.as_ref().map(|id| id.within(&to.session_key(session.as_ref())));
                 let event = &mut *progress.record.event;
                 let asked = gate.ask(caller, shown, asks, event, &call.arguments, request).await;
-                let Approved { is_standing, actor, rules, arguments } =
+                let Approved { is_standing, actor, rules, arguments, tell } =
                     asked.inspect_err(|why| progress.refusal = Some(why.clone()))?;
+                progress.tell = tell;
                 // Its repeat passes for as long as the approval stands, and no longer.
                 call.state.take_if(|_| is_standing);
                 if let Some(edit) = arguments {
@@ -302,7 +307,8 @@ impl Batch<'_> {
         let failure = gate.count_limit(failure);
         let shared = Refusal::new(Ground::Policy, "Another call in the same batch was refused.");
         let shared = Failure::from(Refusal { rule: failure.rule().map(Into::into), ..shared });
-        let end = |Progress { record, voucher, refusal, .. }| {
+        let end = |Progress { record, voucher, refusal, tell, .. }| {
+            tell.into_iter().for_each(|tell| drop(tell.send(refusal.as_ref().unwrap_or(&shared).recorded().into())));
             voucher.into_iter().for_each(|voucher| gate.agent(caller).vouchers.keep(voucher));
             record.end(refusal.as_ref().unwrap_or(&shared));
             refusal

@@ -150,7 +150,8 @@ impl Record {
 
     pub fn note_waived(&mut self, waived: Option<&Refusal>) {
         if let Some(Refusal { message, recorded, .. }) = waived {
-            let reason = format!("monitor mode, or else: {}", recorded.as_deref().unwrap_or(message));
+            let reason =
+                format!("monitor mode let it pass. Enforced, it would get: {}", recorded.as_deref().unwrap_or(message));
             (self.event.monitored, self.event.reason) = (true, Some(reason));
         }
     }
@@ -173,6 +174,7 @@ impl Record {
             return self.finish(Some(failure.recorded()));
         };
         let event = &mut self.event;
+        event.withdrawn = false;
         event.status = Some(if *ground == Ground::Guard { CallStatus::Blocked } else { CallStatus::Denied });
         (event.reason, event.rule, event.monitored) = (Some(failure.recorded().into()), rule.clone(), false);
     }

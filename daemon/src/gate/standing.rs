@@ -1,6 +1,7 @@
 //! Approvals for a period. Each covers one agent's calls of one tool, under the rule that asked.
 
 use super::Gate;
+use crate::state::OrgSnapshot;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -22,33 +23,39 @@ impl Standing {
         self.0.push_back((callee, approval));
     }
 
-    pub fn approver(&self, callee: &Callee, rule: &str) -> Option<String> {
-        self.current().find(|(tool, it)| tool == callee && it.rule == rule).map(|(_, it)| it.actor.clone())
+    pub fn approver(&self, org: &OrgSnapshot, callee: &Callee, rule: &str) -> Option<String> {
+        self.current(org).find(|(tool, it)| tool == callee && it.rule == rule).map(|(_, it)| it.actor.clone())
     }
 
-    fn current(&self) -> impl Iterator<Item = &(Callee, StandingApproval)> {
+    fn current<'a>(&'a self, org: &'a OrgSnapshot) -> impl Iterator<Item = &'a (Callee, StandingApproval)> {
         let now = Timestamp::now();
-        self.0.iter().filter(move |(_, approval)| now < approval.expires_at)
+        let has_its_rule = |it: &StandingApproval| {
+            org.records.policies.get(&it.rule).is_some_and(|rule| rule.updated_at <= it.given_at)
+        };
+        self.0.iter().filter(move |(_, approval)| now < approval.expires_at && has_its_rule(approval))
     }
 }
 
 impl Gate {
     /// The first to end comes first.
-    pub fn standing_approvals(&self, org: &str) -> Vec<StandingApproval> {
-        let mut listed = Vec::new();
-        for (_, agent) in self.agents.in_org(&self.rules(), org) {
-            listed.extend(agent.standing.read().current().map(|(_, approval)| approval.clone()));
+    pub fn standing_approvals(&self, name: &str) -> Vec<StandingApproval> {
+        let (rules, mut listed) = (self.rules(), Vec::new());
+        let Some(org) = rules.org(name) else { return listed };
+        for (_, agent) in self.agents.in_org(&rules, name) {
+            listed.extend(agent.standing.read().current(org).map(|(_, approval)| approval.clone()));
         }
         listed.sort_by_key(|approval| approval.expires_at);
         listed
     }
 
-    /// Call [`Self::save`] next, or a crash could bring it back.
-    pub fn end_standing_approval(&self, org: &str, id: &str) -> Option<StandingApproval> {
-        self.agents.in_org(&self.rules(), org).into_iter().find_map(|(_, agent)| {
-            let (_, ended) = agent.standing.read().current().find(|(_, approval)| approval.id == id)?.clone();
-            agent.standing.edit().0.retain(|(_, approval)| approval.id != id);
-            Some(ended)
-        })
+    /// Call [`Self::save`] next, or a crash could bring them back.
+    pub fn end_standing_approvals(&self, org: &str, ends: impl Fn(&StandingApproval) -> bool) {
+        for (_, agent) in self.agents.in_org(&self.rules(), org) {
+            agent.standing.edit_if(|Standing(all)| {
+                let before = all.len();
+                all.retain(|(_, approval)| !ends(approval));
+                all.len() < before
+            });
+        }
     }
 }

@@ -99,7 +99,7 @@ export class Daemon {
   }
 
   /** An MCP `tools/call` through the proxy. `args` is a value, or JSON text. */
-  proxied(url, tool, args = {}, { token, task } = {}) {
+  proxied(url, tool, args = {}, { token, task, signal } = {}) {
     const params = `{"name":${JSON.stringify(tool)},"arguments":${typeof args === 'string' ? args : JSON.stringify(args)}}`;
     const headers = {
       host: new URL(url).host,
@@ -108,7 +108,7 @@ export class Daemon {
       ...(task && { 'x-yabanin-task': task }),
     };
     const body = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":${params}}`;
-    return request(`http://${this.status.proxy}`, { method: 'POST', path: url, headers, body });
+    return request(`http://${this.status.proxy}`, { method: 'POST', path: url, headers, body, signal });
   }
 
   invoke(server, tool, params = {}) {

@@ -6,14 +6,14 @@ import { text } from 'node:stream/consumers';
 
 /** A call fails if its arguments say `fail`. While `hold` is a promise, answers wait for it. */
 export async function mcpServer(address = '127.0.0.1') {
-  const mock = { calls: [], bodies: [], hold: null };
+  const mock = { calls: [], bodies: [], hold: null, tools: [], headers: [] };
   const answers = {
     initialize: () => ({
       protocolVersion: '2025-06-18',
       capabilities: { tools: {} },
       serverInfo: { name: 'mock', version: '1' },
     }),
-    'tools/list': () => ({ tools: [] }),
+    'tools/list': () => ({ tools: mock.tools }),
     async 'tools/call'(params, body) {
       mock.calls.push({ name: params.name, arguments: params.arguments });
       mock.bodies.push(body);
@@ -23,6 +23,7 @@ export async function mcpServer(address = '127.0.0.1') {
   };
   const server = http.createServer(async (request, response) => {
     if (request.method !== 'POST') return response.writeHead(405).end();
+    mock.headers.push(request.headers);
     const body = await text(request);
     const { id, method, params } = JSON.parse(body);
     if (id === undefined) return response.writeHead(202).end();

@@ -10,10 +10,10 @@ const browser = await launch();
 after(() => browser.close());
 
 /** A script error or a CSP violation fails the test. */
-export function scene(title, body) {
+export function scene(title, body, config) {
   test(title, { timeout: 120_000 }, async (t) => {
     const faults = [];
-    const [daemon, server] = [await Daemon.start(), await mcpServer()];
+    const [daemon, server] = [await Daemon.start({ config }), await mcpServer()];
     t.after(() => Promise.all([...browser.contexts().map((context) => context.close()), daemon.stop(), server.stop()]));
     const blank = (options) => newPage(browser, faults, options);
     /** Signs in, with an admin token's rights if one is given, and goes to a page. */

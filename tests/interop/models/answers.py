@@ -151,14 +151,15 @@ def gemini(answer: Answer) -> Json:
     content = {"role": "model", "parts": [{"text": answer.text}] * bool(answer.text) + calls}
     return {
         "candidates": [{"index": 0, "content": content, "finishReason": "STOP"}],
-        "usageMetadata": {"totalTokenCount": 2},
+        "usageMetadata": {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2},
     }
 
 
 def gemini_events(answer: Answer) -> Iterator[Json]:
     *parts, last = gemini(answer)["candidates"][0]["content"]["parts"]
     yield from ({"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in parts)
-    yield {"candidates": [{"content": {"role": "model", "parts": [last]}, "finishReason": "STOP"}]}
+    ending = {"candidates": [{"content": {"role": "model", "parts": [last]}, "finishReason": "STOP"}]}
+    yield ending | {"usageMetadata": gemini(answer)["usageMetadata"]}
 
 
 def interactions(answer: Answer) -> Json:

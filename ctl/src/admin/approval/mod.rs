@@ -30,7 +30,7 @@ pub enum Command {
     Approve {
         id: String,
         /// Send these arguments in place of the agent's
-        #[arg(long, value_name = "JSON", value_parser = values::json)]
+        #[arg(long, value_name = "JSON", value_parser = toolgate_api::parse_exactly)]
         arguments: Option<Value>,
         /// Also approve this agent's further calls of this tool under this rule, for so long
         #[arg(long = "for", value_name = "DURATION", value_parser = values::duration)]
@@ -58,7 +58,7 @@ impl Command {
                 &format!("No call waits in org {}. Calls come here from rules made with --ask.", cx.org()),
                 ["ID", "AGENT", "TOOL", "RULE", "EXPIRES IN", "PART", "ARGUMENTS"],
                 |call| {
-                    let (part, arguments) = (or_dash(call.part.as_ref()), preview(&call.arguments));
+                    let (part, arguments) = (or_dash(call.part.as_ref()), preview(call));
                     cells![call.id, call.agent, call.tool, call.rule, time_left(call), part, arguments]
                 },
             ),
@@ -80,7 +80,11 @@ impl Command {
                 });
                 let answer = Approve { arguments, for_seconds: period.map(|period| period.as_secs()) };
                 let call = cx.client.post(&queue.join(&id).join_fixed("approve"), &answer).await?;
-                cx.out.show(&call, |call| format!("Approved {}{edited}.{standing}", describe(call)))
+                cx.out.show(&call, |call: &Approval| {
+                    let refused =
+                        call.refusal.as_ref().map(|why| format!("\nIt was then refused all the same: {}", safe(why)));
+                    format!("Approved {}{edited}.{standing}{}", describe(call), refused.unwrap_or_default())
+                })
             }
             Self::Reject { id, reason } => {
                 let call = cx.client.post(&queue.join(&id).join_fixed("reject"), &Reject { reason }).await?;
@@ -106,8 +110,8 @@ pub fn time_left(call: &Approval) -> humantime::FormattedDuration {
     humantime::format_duration(Duration::from_secs(seconds.try_into().unwrap_or(0)))
 }
 
-pub fn preview(arguments: &Value) -> String {
-    let json = arguments.to_string();
+pub fn preview(call: &Approval) -> String {
+    let json = call.arguments_text.clone().unwrap_or_else(|| call.arguments.to_string());
     let start: String = json.chars().take(PREVIEW_CHARS).collect();
     match json.len() - start.len() {
         0 => json,
@@ -128,5 +132,6 @@ fn details(call: &Approval) -> String {
         ("Waiting since", time(call.created_at)),
         ("Expires in", time_left(call).to_string()),
     ]);
-    format!("{head}\n\n{}", safe_json(&format!("{:#}", call.arguments)))
+    let arguments = call.arguments_text.clone().unwrap_or_else(|| format!("{:#}", call.arguments));
+    format!("{head}\n\n{}", safe_json(&arguments))
 }

@@ -59,8 +59,7 @@ impl Command {
         let (Self::Approve { id, key, .. } | Self::Reject { id, key, .. }) = &self else {
             let header = ["ID", "NODE", "ORG", "AGENT", "TOOL", "RULE", "EXPIRES IN", "PART", "ARGUMENTS"];
             return cx.out.list(&all, "No call waits on any host.", header, |Waiting { node, call }| {
-                let arguments =
-                    if call.arguments.is_null() { "(on its host)".into() } else { preview(&call.arguments) };
+                let arguments = if call.arguments.is_null() { "(on its host)".into() } else { preview(call) };
                 cells![
                     call.id,
                     node,

@@ -53,6 +53,15 @@ impl Guard {
         Ok(Self { prefilter: prefilter.map_err(|error| Invalid::new("rules", error.to_string()))?, rules, by_surface })
     }
 
+    pub fn warnings(&self) -> Vec<String> {
+        let matches_all = |regex: &Regex| ["", "a", " 7"].iter().all(|text| regex.is_match(text));
+        let wide = self.rules.iter().filter(|(_, regex)| matches_all(regex));
+        wide.map(|(rule, _)| {
+            format!("the rule {} matches everything, so it blocks every call. Is there a stray |?", quoted(&rule.id))
+        })
+        .collect()
+    }
+
     /// Whether any rule reads this surface's calls.
     pub fn covers(&self, surface: Surface) -> bool {
         self.by_surface[surface as usize] != 0

@@ -42,7 +42,7 @@ pub fn stand_in(kind: LocalKind) -> &'static str {
 
 impl Rulebook {
     pub fn asked(&self, question: &Question) -> Result<Asked, Invalid> {
-        let Question { tool, agent, server, arguments, cwd, home, after } = question;
+        let Question { tool, agent, server, arguments, cwd, home, after, .. } = question;
         crate::validate::check_labels("after", after)?;
         let mut arguments = arguments.clone();
         let kind = LocalKind::named(tool).filter(|_| server.is_none());

@@ -124,6 +124,7 @@ impl Rulebook {
             cwd,
             home,
             after: policy.when.after.clone(),
+            draft: None,
         })
         .ok()
     }

@@ -11,7 +11,8 @@ export async function send(method, path, body, headers = {}) {
     body,
     headers: { 'X-Toolgate-Session': key ?? '', ...(body && { 'Content-Type': 'application/json' }), ...headers },
   }).catch(() => {
-    throw new Error('The daemon does not answer. Check that toolgated is running.');
+    const unsure = method === 'GET' ? '' : ' Whether it took this is unknown.';
+    throw new Error(`The daemon does not answer. Check that toolgated is running.${unsure}`);
   });
   const text = await response.text();
   const data = response.headers.get('Content-Type')?.includes('json') ? parseExact(text) : null;

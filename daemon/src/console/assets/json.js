@@ -2,12 +2,15 @@
 
 import { UNSEEN } from './ui/dom.js';
 
-/** Keeps the digits of integers that a JavaScript number would round. */
+/** Keeps each number as it was written, where JavaScript would write it in another way. */
 export function parseExact(text) {
   return JSON.parse(text, (_key, value, context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value,
+    typeof value === 'number' && context && String(value) !== context.source ? JSON.rawJSON(context.source) : value,
   );
 }
+
+/** For a figure, which may have come as `1.0`. */
+export const asNumber = (value) => (value?.rawJSON ? Number(value.rawJSON) : value);
 
 /** Indented, with what cannot be seen written as escapes. It parses back to the same value. */
 export function pretty(value) {

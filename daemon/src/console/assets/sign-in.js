@@ -10,8 +10,13 @@ export function signIn(problem) {
   const token = input({ type: 'password', required: true });
   // The token buys a session and is not kept.
   const useToken = async () => {
+    const wrong = new Error('That is not an admin token of this daemon. Check that it was copied whole.');
+    if (!/^[!-~]+$/.test(token.value.trim())) throw wrong;
     const headers = { Authorization: `Bearer ${token.value.trim()}` };
-    const link = new URL((await send('POST', '/api/console/login-link', undefined, headers)).data.url);
+    const { data } = await send('POST', '/api/console/login-link', undefined, headers).catch((error) => {
+      throw [401, 403].includes(error.status) ? wrong : error;
+    });
+    const link = new URL(data.url);
     location.assign(link.pathname + link.search + location.hash);
   };
   return h('main.entrance', [

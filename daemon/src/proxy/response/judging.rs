@@ -32,10 +32,10 @@ pub enum Progress {
 impl Judging {
     /// `under` has the rules that let the answer pass unheld.
     pub fn start(exchange: &Arc<Exchange>, under: Option<Arc<Snapshot>>, call: ModelCall, tells: bool) -> Self {
-        let ModelCall { name, namespace, arguments, .. } = call;
+        let ModelCall { name, namespace, arguments, written, .. } = call;
         let callee = toolgate_policy::model_call(name, namespace, &arguments);
         let untold = tells.then(|| callee.clone());
-        let call = Call::new(Tool::Named(callee), arguments);
+        let call = Call::new(Tool::Named(callee), toolgate_wire::json::Checked::from(arguments).written_as(written));
         Self { judged: Box::pin(judge(exchange.clone(), under, call)), untold, patience: None }
     }
 

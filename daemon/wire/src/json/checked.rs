@@ -18,25 +18,33 @@ const EXACT_DIGITS: usize = 15;
 pub struct Checked {
     value: OnceLock<Value>,
     compact: OnceLock<String>,
-    may_be_rounded: bool,
+    /// Kept only if the tree may have rounded a number.
+    written: Option<Box<str>>,
 }
 
 impl Checked {
     /// The caller has refused a text with too many values. The walk here does not count them.
     pub(crate) fn of(json: Valid) -> serde_json::Result<Self> {
         match compact(json.text()) {
-            Some(compact) => Ok(Self { value: OnceLock::new(), compact: compact.into(), may_be_rounded: false }),
+            Some(compact) => Ok(Self { value: OnceLock::new(), compact: compact.into(), written: None }),
             None => {
-                let mut runs = json.text().as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.');
-                let may_be_rounded = runs.any(|digits| digits.len() > EXACT_DIGITS);
-                Ok(Self { may_be_rounded, ..parse_unique(json.text().as_bytes())?.into() })
+                let value = parse_unique(json.text().as_bytes())?;
+                Ok(Self { written: if_rounded(&value, json.text()), ..value.into() })
             }
         }
     }
 
+    pub fn written_as(self, written: Option<Box<str>>) -> Self {
+        Self { written, ..self }
+    }
+
     /// False if each number in the tree is the one that was written.
     pub fn may_be_rounded(&self) -> bool {
-        self.may_be_rounded
+        self.written.is_some()
+    }
+
+    pub fn written(&self) -> Option<&str> {
+        self.written.as_deref()
     }
 
     pub fn value(&self) -> &Value {
@@ -61,7 +69,7 @@ impl Checked {
 
 impl From<Value> for Checked {
     fn from(value: Value) -> Self {
-        Self { value: value.into(), compact: OnceLock::new(), may_be_rounded: false }
+        Self { value: value.into(), compact: OnceLock::new(), written: None }
     }
 }
 
@@ -69,6 +77,19 @@ impl PartialEq for Checked {
     fn eq(&self, other: &Self) -> bool {
         self.value() == other.value()
     }
+}
+
+/// The text, if the value that was read from it may hold another number than was written.
+pub(crate) fn if_rounded(value: &Value, text: &str) -> Option<Box<str>> {
+    fn has_float(value: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(has_float),
+            Value::Object(members) => members.values().any(has_float),
+            value => value.is_f64(),
+        }
+    }
+    let mut runs = text.as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.');
+    (has_float(value) && runs.any(|digits| digits.len() > EXACT_DIGITS)).then(|| text.into())
 }
 
 /// The parser has bounded the depth.

@@ -12,6 +12,7 @@ mod weight;
 
 pub(crate) use self::charset::Charset;
 pub use self::checked::Checked;
+pub(crate) use self::checked::if_rounded;
 pub(crate) use self::sniff::texts;
 pub use self::sniff::{Sniff, Sniffer};
 pub use self::unique::parse_unique;

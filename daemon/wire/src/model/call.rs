@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{ModelCall, Result, unreadable};
-use crate::json::tree;
+use crate::json::{if_rounded, tree};
 
 pub type Node = tree::Node<'static>;
 pub type Path = &'static [&'static str];
@@ -28,7 +28,7 @@ impl Found {
         let mut found = Self::free_form(item, id, name, arguments_at)?;
         if let Value::String(text) = &found.call.arguments {
             match tree::Node::parse(text.as_bytes()).and_then(|node| node.to_value()) {
-                Ok(arguments) => found.call.arguments = arguments,
+                Ok(arguments) => (found.call.written, found.call.arguments) = (if_rounded(&arguments, text), arguments),
                 Err(_) if text.trim().is_empty() => found.call.arguments = Map::new().into(),
                 // Some clients repair broken JSON, into something that no rule has seen.
                 Err(_) if text.contains(['{', '[']) => found.flaw = Some(NOT_JSON),
@@ -41,10 +41,17 @@ impl Found {
     /// A call whose input is taken as it is.
     pub fn free_form(item: &mut Node, id: Option<String>, name: Option<String>, arguments_at: Path) -> Result<Self> {
         let arguments = item.at(arguments_at)?.map_or(Ok(Map::new().into()), |node| node.to_value())?;
+        let written = item.at(arguments_at)?.and_then(|node| if_rounded(&arguments, &node.json()));
         let name = name.unwrap_or_default();
         let flaw = name.is_empty().then_some("it has no name");
         let as_text = arguments.is_string();
-        Ok(Self { call: ModelCall { id, name, namespace: None, arguments }, flaw, begun: false, arguments_at, as_text })
+        Ok(Self {
+            call: ModelCall { id, name, namespace: None, arguments, written },
+            flaw,
+            begun: false,
+            arguments_at,
+            as_text,
+        })
     }
 
     /// Reads the name of the group that the tool belongs to.

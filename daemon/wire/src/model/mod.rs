@@ -42,6 +42,8 @@ pub struct ModelCall {
     pub namespace: Option<String>,
     /// Parsed from their JSON string. Free-form input, and JSON that does not parse, is a string.
     pub arguments: Value,
+    /// Their text, if a number in them may have been rounded.
+    pub written: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug)]

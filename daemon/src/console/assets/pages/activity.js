@@ -5,12 +5,15 @@ import { app, href, isGlobal, query } from '../app.js';
 import { code, fill, h, keyedList } from '../ui/dom.js';
 import { button, checkbox, codeInput, field, form, select, submit } from '../ui/form.js';
 import { PERIODS, STATUSES, SURFACES, hoursAgo, plural, recentTime } from '../ui/format.js';
-import { empty, pageHeader } from '../ui/parts.js';
+import { empty, notice, pageHeader } from '../ui/parts.js';
 import { poll } from '../ui/poll.js';
 import { tableAround, tableRow } from '../ui/table.js';
 import { KINDS, outcome, recordDialog, what } from './record.js';
 
 const PAGE_ROWS = 100;
+/** Filters that only a figure's link sets. */
+const EXACT = { exact_tool: 'Recorded as', host: 'Host' };
+const YES_OR_NO = { true: 'Yes', false: 'No' };
 const COLUMNS = [
   {
     title: 'Time',
@@ -40,10 +43,10 @@ export async function activity({ params, signal }) {
   const live = checkbox('Live', { checked: true, class: 'switch', role: 'switch' });
   const body = h('tbody');
   const grid = tableAround(COLUMNS, body);
-  const none = h('div');
+  const [none, problem] = [h('div'), h('div.problem')];
   const position = h('span.muted');
-  const newer = button('Newer', () => load(pages.slice(0, -1)));
-  const older = button('Older', () => load([...pages, shown.at(-1).seq]));
+  const newer = button('Newer', () => turnTo(pages.slice(0, -1)));
+  const older = button('Older', () => turnTo([...pages, shown.at(-1).seq]));
   const footer = h('footer', position, h('div.row', newer, older));
   const showRows = keyedList(
     body,
@@ -60,7 +63,12 @@ export async function activity({ params, signal }) {
   let loads = 0;
 
   const values = () =>
-    Object.fromEntries(Object.entries(controls).map(([name, control]) => [name, control.value.trim()]));
+    Object.fromEntries(
+      Object.entries(controls).map(([name, control]) => [name, name in EXACT ? control.value : control.value.trim()]),
+    );
+  /** What was submitted last. Text that is only typed filters nothing. */
+  let applied = values();
+  const turnTo = (wanted) => load(wanted).then(() => grid.scrollIntoView());
   const newestSeq = async () => (await records({ org: app.me.scope, limit: 1 }))[0]?.seq ?? 0;
 
   /** `found` holds one record more than a page if there are older ones. */
@@ -75,19 +83,21 @@ export async function activity({ params, signal }) {
     older.disabled = !hasOlder;
     fill(
       position,
-      pages.length > 0 ? `Page ${pages.length + 1}. New records appear on page 1.` : plural(shown.length, 'record'),
+      pages.length > 0
+        ? `Page ${pages.length + 1}. New records appear on page 1.`
+        : `${hasOlder ? 'The newest ' : ''}${plural(shown.length, 'record')}`,
     );
   }
 
   async function load(wantedPages = []) {
     const turn = ++loads;
-    const { hours, orgs, ...fields } = values();
+    const { hours, orgs, ...fields } = applied;
     const wanted = { ...fields, org: orgs ? null : app.org, since: hours && hoursAgo(hours), limit: PAGE_ROWS + 1 };
     const newest = await newestSeq();
     const found = await records({ ...wanted, before: wantedPages.at(-1) });
     if (turn !== loads) return;
     [filter, pages, head] = [wanted, wantedPages, Math.max(newest, found[0]?.seq ?? 0)];
-    filtered = Object.values(values()).some(Boolean);
+    filtered = Object.values(applied).some(Boolean);
     fill(
       none,
       filtered
@@ -115,9 +125,15 @@ export async function activity({ params, signal }) {
     show(all, all.length > PAGE_ROWS || !older.disabled);
   }
 
+  // Not through the form's own guard, which would drop a choice that comes while the last is loading.
   const apply = () => {
-    history.replaceState(null, '', href('activity', values()));
-    return load();
+    applied = values();
+    history.pushState(null, '', href('activity', applied));
+    fill(problem);
+    load().catch((error) => {
+      grid.hidden = footer.hidden = true;
+      fill(problem, notice('error', error.message));
+    });
   };
   const labels = {
     status: 'Status',
@@ -128,6 +144,11 @@ export async function activity({ params, signal }) {
     agent: 'Agent',
     tool: 'Tool',
     task: 'Task',
+    run: 'Run',
+    monitored: 'Monitor mode',
+    ran: 'Ran',
+    withdrawn: 'Withdrawn',
+    ...EXACT,
   };
   const fields = Object.entries(controls).map(([name, control]) => field(labels[name], control));
   const filters = form(apply, h('div.fields.filters', fields, submit('Filter', { class: null })));
@@ -142,6 +163,7 @@ export async function activity({ params, signal }) {
       live,
     ),
     filters,
+    problem,
     h('section.card.activity', { 'aria-label': 'Records' }, none, grid, footer),
   ];
 }
@@ -153,11 +175,21 @@ function filterControls(params) {
     status: choose('status', 'Any', STATUSES),
     kind: choose('kind', 'Any', KINDS),
     surface: choose('surface', 'Any', SURFACES),
+    monitored: choose('monitored', 'Any', { true: 'Let it pass' }),
+    ...Object.fromEntries(
+      ['ran', 'withdrawn'].filter((name) => params[name]).map((name) => [name, choose(name, 'Any', YES_OR_NO)]),
+    ),
     hours: choose('hours', 'All time', PERIODS),
     // Changes to the guard and to admin tokens belong to no org.
     ...(isGlobal() && { orgs: choose('orgs', 'This org', { all: 'All, and global' }) }),
     agent: codeInput({ value: params.agent }),
     tool: codeInput({ value: params.tool, placeholder: 'mcp:github:*' }),
     task: codeInput({ value: params.task }),
+    run: codeInput({ value: params.run }),
+    ...Object.fromEntries(
+      Object.keys(EXACT)
+        .filter((name) => params[name])
+        .map((name) => [name, codeInput({ value: params[name] })]),
+    ),
   };
 }

@@ -1,18 +1,19 @@
 // Agents: who may call, and the switch that stops one.
 
-import { get, post, remove } from '../api.js';
+import { get, patch, post, remove } from '../api.js';
 import { app, href, inOrg, needsGlobalWrite, needsWrite } from '../app.js';
 import { confirmDialog, dialogActions, formDialog, openDialog } from '../ui/dialog.js';
 import { h } from '../ui/dom.js';
-import { button, codeInput, field, input } from '../ui/form.js';
+import { button, codeInput, edits, field, input } from '../ui/form.js';
 import { date } from '../ui/format.js';
 import { badge, empty, notice, pageHeader, toast } from '../ui/parts.js';
 import { listing, rowButton } from '../ui/table.js';
 
-export async function agents() {
+export async function agents({ signal }) {
   const changed = () => list.reload();
   const list = listing({
     title: 'Agents',
+    signal,
     load: () => get(inOrg('agents')),
     text: (agent) => [agent.id, agent.uid, agent.frozen ? 'frozen' : 'active'].join(' '),
     columns: [
@@ -39,7 +40,25 @@ export async function agents() {
   ];
 }
 
-function actions({ id, frozen }, changed) {
+function actions({ id, frozen, workspace, home }, changed) {
+  const edit = () => {
+    const [inWorkspace, inHome] = [workspace, home].map((value) => codeInput({ value }));
+    const edited = edits(() => ({ workspace: inWorkspace.value.trim() || null, home: inHome.value.trim() || null }));
+    const body = [
+      field('Workspace', inWorkspace, 'What $WORKSPACE stands for in rules, unless a run has its own.'),
+      field('Home', inHome, 'What ~ stands for.'),
+    ];
+    formDialog({
+      title: `Edit ${id}`,
+      body,
+      label: 'Save',
+      action: () => patch(inOrg('agents', id), edited()).then(changed),
+    });
+  };
+  const mint = () =>
+    confirmDialog(`Make a further token for ${id}?`, 'It is a run of its own, and lasts 30 days.', 'Make token', () =>
+      post(inOrg('agents', id, 'tokens'), {}).then(tokenDialog),
+    );
   const flip = async () => {
     await post(inOrg('agents', id, frozen ? 'thaw' : 'freeze'));
     toast(`${id} is ${frozen ? 'active again' : 'frozen'}.`);
@@ -55,6 +74,8 @@ function actions({ id, frozen }, changed) {
     );
   return [
     rowButton(frozen ? 'Thaw' : 'Freeze', id, flip, needsWrite()),
+    rowButton('Edit', id, edit, needsWrite()),
+    rowButton('New token', id, mint, needsWrite()),
     rowButton('Rotate token', id, rotate, needsWrite()),
     rowButton('Remove', id, drop, needsWrite()),
   ];
@@ -92,6 +113,6 @@ function tokenDialog({ id, token, notice: consequence }) {
       consequence && notice('warn', consequence),
       dialogActions(copyButton, button('Done', close, { class: 'primary' })),
     ],
-    { wide: true },
+    { wide: true, stays: true },
   );
 }

@@ -3,10 +3,10 @@
 import { post } from '../api.js';
 import { dialogActions, openDialog } from '../ui/dialog.js';
 import { code, fill, h } from '../ui/dom.js';
-import { button, checkbox, codeInput, field, form, input, submit, textarea, toggle } from '../ui/form.js';
+import { button, checkbox, field, form, input, submit, textarea, toggle } from '../ui/form.js';
 import { SURFACES, slug } from '../ui/format.js';
 import { icon } from '../ui/icons.js';
-import { testArea } from './blocking-test.js';
+import { namingRules, testArea } from './blocking-test.js';
 
 /** The rule alone and switched on, so that a disabled draft can be tried and no other rule claims the match. */
 const alone = (rule) => ({ enabled: true, rules: [{ ...rule, enabled: true }] });
@@ -42,7 +42,8 @@ function ruleFields(rule, changed) {
     h('div.pair', field('Name', input(bound('name'))), surfaces),
     field(
       'Pattern',
-      codeInput(bound('pattern', { required: true })),
+      // A one-line box would drop a line break.
+      (/[\r\n]/.test(rule.pattern) ? textarea : input)(bound('pattern', { class: 'mono', required: true })),
       'RE2 syntax, with no lookarounds or backreferences. A group (?P<match>…) picks the matched text.',
     ),
     field(
@@ -122,7 +123,9 @@ export function addRuleDialog(takenIds, add) {
   const build = (close) => {
     const check = async () => {
       const checked = structuredClone(rule);
-      await post('/api/tool-guard/test', { config: alone(checked), toolName: '', arguments: {} });
+      await post('/api/tool-guard/test', { config: alone(checked), toolName: '', arguments: {} }).catch((error) => {
+        throw new Error(namingRules(error, alone(checked)));
+      });
       // Cancel may have come while the daemon was checking.
       if (!fields.isConnected) return;
       close();

@@ -5,7 +5,13 @@ import { withArguments } from '../json.js';
 import { code, fill, h } from '../ui/dom.js';
 import { button, codeInput, field, form, select, submit, textarea } from '../ui/form.js';
 import { SURFACES } from '../ui/format.js';
-import { badge, facts } from '../ui/parts.js';
+import { badge, facts, notice } from '../ui/parts.js';
+
+const BUILT_IN = /^(time_now|web_fetch|http_request|dns_lookup)$/;
+
+/** The daemon names a rule by its place in a list, which a person never sees. */
+export const namingRules = ({ message }, { rules }) =>
+  message.replace(/rules\[(\d+)\]\.(\w+)/, (_, at, field) => `The ${field} of “${rules[at]?.name || rules[at]?.id}”`);
 
 /** `config()` answers the rules to try. The area starts hidden; `opener()` makes the button that shows it. */
 export function testArea(title, explanation, config, firstSurface) {
@@ -28,10 +34,19 @@ export function testArea(title, explanation, config, firstSurface) {
       { config: tried, toolName: tool.value, surface: surface.value },
       args.value.trim() || '{}',
     );
-    const { blocked, match } = (await send('POST', '/api/tool-guard/test', body)).data;
+    const answer = await send('POST', '/api/tool-guard/test', body).catch((error) => ({ error }));
+    if (answer.error) return asked === edits && fill(result, notice('error', namingRules(answer.error, tried)));
+    const { blocked, match, seenAs, warnings = [] } = answer.data;
+    const notes = [
+      seenAs !== tool.value && h('p', 'In a real call, patterns see its name as ', code(seenAs)),
+      surface.value === 'mcp' &&
+        BUILT_IN.test(seenAs) &&
+        notice('warn', 'For the built-in tool of this name, choose the surface Built-in.'),
+      warnings.map((text) => notice('warn', text)),
+    ];
     if (asked !== edits) return;
     const why = tried.enabled ? 'No rule matched this call on this surface.' : 'Call blocking is off in this list.';
-    if (!blocked) return fill(result, h('p.row', badge('allow', 'Not blocked'), why));
+    if (!blocked) return fill(result, h('p.row', badge('allow', 'Not blocked'), why), notes);
     fill(
       result,
       facts({
@@ -40,6 +55,7 @@ export function testArea(title, explanation, config, firstSurface) {
         'Matched text': code(match.matchedText),
         Reminder: match.message,
       }),
+      notes,
     );
   }
 

@@ -1,37 +1,63 @@
 // Call blocking: a draft of the guard's rules, which only Save applies.
 
-import { send } from '../api.js';
-import { needsGlobalWrite } from '../app.js';
-import { code, fill, h, keyedList } from '../ui/dom.js';
+import { post, send } from '../api.js';
+import { app, needsGlobalWrite } from '../app.js';
+import { reportSaved } from '../ui/dialog.js';
+import { fill, h, keyedList, whenChanged } from '../ui/dom.js';
 import { button, toggle } from '../ui/form.js';
 import { plural } from '../ui/format.js';
-import { badge, card, empty, notice, pageHeader, toast } from '../ui/parts.js';
+import { badge, card, empty, notice, pageHeader } from '../ui/parts.js';
+import { poll } from '../ui/poll.js';
+import { differences, merge } from './blocking-merge.js';
 import { addRuleDialog, ruleItem } from './blocking-rule.js';
-import { testArea } from './blocking-test.js';
+import { namingRules, testArea } from './blocking-test.js';
 
 const ROUTE = '/api/tool-guard';
 const LIMITS =
   'Rules match text in a tool’s name and arguments. They cannot see through an IP address, a DNS alias, a redirect, a file’s contents or obfuscation, and they may block a harmless mention. A terminal is outside their reach, and so are an agent’s local tools unless a rule applies to Model. A saved rule does not cancel calls that have already left. Keep a human in the loop for risky tools.';
 
-/** `{ draft, saved, etag }`. It outlives the page, so a look at another page loses nothing. */
+/** `{ draft, saved, etag, actor }`. It outlives the page, so a look at another page loses nothing. */
 let work = null;
+let isSaving = false;
 const isDirty = () => work !== null && JSON.stringify(work.draft) !== work.saved;
-const adopt = ({ data, etag }) => (work = { draft: data, saved: JSON.stringify(data), etag });
+const adopt = ({ data, etag }) => (work = { draft: data, saved: JSON.stringify(data), etag, actor: app.me.actor });
+export const dropDraft = () => (work = null);
 
 addEventListener('beforeunload', (event) => isDirty() && event.preventDefault());
 
-export async function blocking() {
-  if (!isDirty()) adopt(await send('GET', ROUTE));
-  const page = h('div.page');
+export async function blocking({ signal }) {
+  if (!isDirty() || work.actor !== app.me.actor) adopt(await send('GET', ROUTE));
+  const [page, news] = [h('div.page'), h('div.problem')];
+  const redraw = () => {
+    fill(news);
+    fill(page, editor(reload, redraw));
+  };
   const reload = async () => {
     adopt(await send('GET', ROUTE));
-    fill(page, editor(reload));
+    redraw();
   };
-  fill(page, editor(reload));
-  return page;
+  redraw();
+
+  const tell = whenChanged((before, now) =>
+    fill(
+      news,
+      before !== JSON.stringify(now) &&
+        notice(
+          'info',
+          ['Someone else has saved since. ', differences(JSON.parse(before), now)],
+          !isDirty() && button('Show theirs', reload),
+        ),
+    ),
+  );
+  poll(signal, 3000, async () => {
+    const asked = work?.etag;
+    const { data, etag } = await send('GET', ROUTE);
+    if (work && asked === work.etag && !isSaving) tell(etag === asked ? JSON.stringify(data) : work.saved, data);
+  });
+  return [news, page];
 }
 
-function editor(reload) {
+function editor(reload, redraw) {
   const { draft } = work;
   const mayNotSave = needsGlobalWrite().disabled;
   const state = h('span', { role: 'status' });
@@ -102,31 +128,51 @@ function editor(reload) {
   async function save(etag) {
     const text = JSON.stringify(draft);
     fill(problem);
+    isSaving = true;
     try {
-      const answer = await send('PUT', ROUTE, text, { 'If-Match': etag });
-      Object.assign(work, { saved: text, etag: answer.etag });
-      toast('Saved. The rules apply now.');
-      showState();
+      await saved(text, await send('PUT', ROUTE, text, { 'If-Match': etag }));
     } catch (error) {
-      fill(
-        problem,
-        error.status === 409
-          ? await conflict()
-          : notice('error', `Not saved, and the active rules are unchanged: ${error.message}`),
-      );
+      const refused = () =>
+        notice('error', `Not saved, and the active rules are unchanged: ${namingRules(error, draft)}`);
+      fill(problem, error.status === 409 ? await conflict() : error.status ? refused() : await unknown(text));
+    } finally {
+      isSaving = false;
     }
   }
 
+  async function saved(text, { etag }) {
+    Object.assign(work, { saved: text, etag });
+    showState();
+    const { warnings } = await post(`${ROUTE}/test`, {}).catch(() => ({}));
+    reportSaved('Call blocking', warnings);
+  }
+
+  /** The save may have arrived, and only its answer been lost. */
+  async function unknown(text) {
+    const now = await send('GET', ROUTE).catch(() => null);
+    if (!now)
+      return notice(
+        'error',
+        'Unknown: the daemon does not answer, so the rules may or may not be saved. Your draft is kept.',
+      );
+    if (now.etag === work.etag)
+      return notice('error', 'Not saved: the daemon was not reached, and still has the old rules.');
+    return differences(JSON.parse(text), now.data).length === 0 ? saved(text, now) : conflict();
+  }
+
   async function conflict() {
-    const theirs = await send('GET', ROUTE);
-    const text = [
-      h('strong', 'Someone else saved first. '),
-      'Your draft is not saved. ',
-      differences(JSON.parse(work.saved), theirs.data),
-    ];
+    const [base, theirs] = [JSON.parse(work.saved), await send('GET', ROUTE)];
+    const keepBoth = () => {
+      const merged = merge(base, draft, theirs.data);
+      adopt(theirs).draft = merged;
+      redraw();
+    };
     return notice(
       'warn',
-      text,
+      [h('strong', 'Someone else saved first. '), 'Your draft is not saved. ', differences(base, theirs.data)],
+      button('Keep both', keepBoth, {
+        title: 'Where both changed one thing, yours stays. Review the result, and save it',
+      }),
       button('Load theirs', reload),
       button('Overwrite with mine', () => save(theirs.etag), { class: 'danger' }),
     );
@@ -141,24 +187,12 @@ function editor(reload) {
     'Enable call blocking',
   );
   return [
-    pageHeader('Call blocking', summary, state, discardButton, allTest.opener(), saveButton),
+    h('div.sticky', pageHeader('Call blocking', summary, state, discardButton, allTest.opener(), saveButton)),
     mayNotSave && notice('info', 'You can draft and test rules here. Saving needs config:write with global scope.'),
     problem,
     allTest.element,
     switchedOff,
     card('Rules', [count, master, addButton], list, none),
     h('p.muted.footnote', LIMITS),
-  ];
-}
-
-/** What the other save did, so that nobody overwrites it blind. */
-function differences(before, after) {
-  const [was, is] = [before, after].map(({ rules }) => new Map(rules.map((rule) => [rule.id, JSON.stringify(rule)])));
-  const verb = (id) => (!was.has(id) ? 'added' : is.has(id) ? 'changed' : 'deleted');
-  const touched = [...new Set([...was.keys(), ...is.keys()])].filter((id) => was.get(id) !== is.get(id));
-  return [
-    before.enabled !== after.enabled && `They turned call blocking ${after.enabled ? 'on' : 'off'}. `,
-    touched.map((id) => [`They ${verb(id)} `, code(id), '. ']),
-    touched.length === 0 && String([...was.keys()]) !== String([...is.keys()]) && 'They reordered the rules.',
   ];
 }

@@ -2,13 +2,14 @@
 
 import { get, put } from '../api.js';
 import { app, href, inOrg, needsWrite, query } from '../app.js';
+import { asNumber } from '../json.js';
 import { chart, stack, total } from '../ui/chart.js';
 import { confirmDialog } from '../ui/dialog.js';
-import { code, fill, h, whenChanged } from '../ui/dom.js';
+import { code, h } from '../ui/dom.js';
 import { button, select } from '../ui/form.js';
 import { PERIODS, STATUSES, hoursAgo, number, plural } from '../ui/format.js';
 import { badge, card, empty, pageHeader } from '../ui/parts.js';
-import { poll } from '../ui/poll.js';
+import { liveView } from '../ui/poll.js';
 
 const TOP = 7;
 const MODES = {
@@ -25,29 +26,23 @@ export async function overview({ params, signal }) {
     'aria-label': 'Period',
     value: Object.hasOwn(PERIODS, params.hours) ? params.hours : 24,
   });
-  const mode = h('section.card.mode-bar', { 'aria-label': 'Mode' });
-  const figures = h('div.page');
-  const showMode = whenChanged((word) => fill(mode, modeBar(word, refresh)));
-  const showStats = whenChanged((stats, hours) => fill(figures, statsView(stats, hours)));
-
-  async function refresh() {
-    const hours = period.value;
-    const [setting, stats] = await Promise.all([
-      get(inOrg('mode')),
-      get(`${inOrg('stats')}?${query({ since: hoursAgo(hours) })}`),
-    ]);
-    showMode(setting.mode);
-    if (hours === period.value) showStats(stats, hours);
-  }
-
+  const bar = ({ mode }) => h('section.card.mode-bar', { 'aria-label': 'Mode' }, modeBar(mode, modeView.refresh));
+  const modeView = liveView(signal, 2000, () => get(inOrg('mode')), bar);
+  const load = async (hours) => [await get(`${inOrg('stats')}?${query({ since: hoursAgo(hours) })}`), hours];
+  // Each answer costs the daemon a pass over the two ends of the period.
+  const figures = liveView(
+    signal,
+    10_000,
+    () => load(period.value),
+    (loaded) => statsView(...loaded),
+  );
   period.addEventListener('change', () => {
-    history.replaceState(null, '', href('overview', { hours: period.value }));
-    refresh();
+    history.pushState(null, '', href('overview', { hours: period.value }));
+    figures.refresh();
   });
-  await refresh();
-  // Each answer costs the daemon a pass over the period's trail.
-  poll(signal, 30_000, async () => figures.contains(document.activeElement) || refresh());
-  return [pageHeader('Overview', `Tool calls in the org “${app.org}”.`, period), mode, figures];
+
+  await Promise.all([modeView.refresh(), figures.refresh()]);
+  return [pageHeader('Overview', `Tool calls in the org “${app.org}”.`, period), modeView.elements, figures.elements];
 }
 
 function modeBar(mode, refresh) {
@@ -75,9 +70,28 @@ function statsView(stats, hours) {
     blocked: 'by call blocking',
   };
   // Rounded down: one failure must not read as 100%.
-  const rate = stats.success_rate === null ? '—' : `${(Math.floor(stats.success_rate * 1000 + 1e-9) / 10).toFixed(1)}%`;
-  const monitored =
-    stats.monitored > 0 && badge('monitor', `${plural(stats.monitored, 'call')} ran only because of monitor mode`);
+  const rate =
+    stats.success_rate === null ? '—' : `${(Math.floor(asNumber(stats.success_rate) * 1000 + 1e-9) / 10).toFixed(1)}%`;
+  const aside = (count, word, text, filter) => count > 0 && h('a', { href: records(filter) }, badge(word, text));
+  const asides = [
+    aside(stats.monitored, 'monitor', `${plural(stats.monitored, 'call')} ran only because of monitor mode`, {
+      monitored: 'true',
+      ran: 'true',
+    }),
+    aside(stats.withdrawn, 'withdrawn', `${plural(stats.withdrawn, 'call')} withdrawn while waiting`, {
+      withdrawn: 'true',
+    }),
+    aside(stats.denied_requests, 'denied', `${plural(stats.denied_requests, 'request')} denied unread`, {
+      kind: 'request',
+      status: 'denied',
+    }),
+    aside(
+      stats.monitored_requests,
+      'monitor',
+      `${plural(stats.monitored_requests, 'request')} passed only because of monitor mode`,
+      { kind: 'request', monitored: 'true' },
+    ),
+  ].filter(Boolean);
   const noCalls = empty(
     'No tool calls in this period',
     'Start an agent through Toolgate, and its calls appear here.',
@@ -86,19 +100,22 @@ function statsView(stats, hours) {
   return [
     h('div.tiles', [
       tile('Calls', number(stats.calls), PERIODS[hours].toLowerCase()),
-      tile('Success rate', rate, 'of the calls that ran'),
-      Object.keys(STATUSES).map((status) => tile(key(status), number(stats[status]), notes[status], { status })),
+      tile('Success rate', rate, 'of the calls that ran', { ran: 'true' }),
+      Object.keys(STATUSES).map((status) =>
+        tile(key(status), number(stats[status]), notes[status], { status, withdrawn: 'false' }),
+      ),
     ]),
+    asides.length > 0 && h('div.row.asides', asides),
     card(
       'Calls over time',
-      [monitored, Object.keys(STATUSES).map((status) => h('span.legend', key(status)))],
+      Object.keys(STATUSES).map((status) => h('span.legend', key(status))),
       stats.calls > 0 ? chart(stats) : noCalls,
     ),
     stats.calls > 0 &&
       h('div.thirds', [
-        ranking('Top tools', stats.tools, (tool) => records({ tool })),
+        ranking('Top tools', stats.tools, (exact_tool) => records({ exact_tool })),
         ranking('Top agents', stats.agents, (agent) => records({ agent })),
-        ranking('Top hosts', stats.hosts),
+        ranking('Top hosts', stats.hosts, (host) => records({ host })),
       ]),
   ];
 }
@@ -108,7 +125,7 @@ function ranking(title, tallies, linkTo) {
     const breakdown = Object.entries(STATUSES)
       .map(([status, label]) => `${label} ${number(tally[status])}`)
       .join(', ');
-    const name = linkTo ? h('a', { href: linkTo(tally.name) }, code(tally.name)) : code(tally.name);
+    const name = tally.name !== '(other)' ? h('a', { href: linkTo(tally.name) }, code(tally.name)) : code(tally.name);
     return h(
       'li',
       { title: breakdown },

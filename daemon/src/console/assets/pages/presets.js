@@ -1,7 +1,7 @@
 // Previews a preset, and applies it.
 
-import { get, post } from '../api.js';
-import { inOrg, needsWrite } from '../app.js';
+import { get, post, remove } from '../api.js';
+import { inOrg, needsOwnRules } from '../app.js';
 import { conditions } from '../ui/conditions.js';
 import { dialogActions, openDialog } from '../ui/dialog.js';
 import { code, fill, h } from '../ui/dom.js';
@@ -36,12 +36,22 @@ export async function presetsDialog(done) {
       await done();
       close();
     };
+    const drop = async () => {
+      await remove(inOrg('tool-policies', 'presets', choice.value));
+      toast(`${choice.value}: its rules are removed.`);
+      await done();
+      close();
+    };
     const hint = 'A preset adds ordinary rules for common tool names. Review them, and extend them for your own tools.';
     return form(
       apply,
       field('Preset', choice, hint),
       preview,
-      dialogActions(button('Cancel', close), submit('Apply preset', needsWrite())),
+      dialogActions(
+        button('Remove preset', drop, { class: 'danger', ...needsOwnRules() }),
+        button('Cancel', close),
+        submit('Apply preset', needsOwnRules()),
+      ),
     );
   };
   openDialog('Presets', build, { wide: true });

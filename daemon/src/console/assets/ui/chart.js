@@ -3,7 +3,7 @@
 import { fill, h } from './dom.js';
 import { STATUSES, dateTime, number } from './format.js';
 
-export const total = (counts) => Object.keys(STATUSES).reduce((sum, status) => sum + counts[status], 0);
+export const total = (counts) => Object.keys(STATUSES).reduce((sum, status) => sum + counts[status], counts.withdrawn);
 
 /** One segment for each status, in proportion. The style is set through the DOM, which the CSP allows. */
 export function stack(counts, dimension, most) {

@@ -31,7 +31,8 @@ export function fill(element, ...children) {
 }
 
 /** A tool, host, rule or agent name. */
-export const code = (name) => (name ? h('code', revealed(name, UNSEEN_IN_NAME)) : h('span.muted', '—'));
+export const code = (name) =>
+  name ? h('code', { title: name.length > 24 && name }, revealed(name, UNSEEN_IN_NAME)) : h('span.muted', '—');
 
 function revealed(text, unseen) {
   const nodes = document.createDocumentFragment();
@@ -72,4 +73,12 @@ export function whenChanged(draw) {
     if (now !== last) draw(...data);
     last = now;
   };
+}
+
+/** After a redraw, the control in the same place has the focus. */
+export function keepingFocus(element, redraw) {
+  const controls = () => [...element.querySelectorAll('button, input, a, [tabindex]')];
+  const index = controls().indexOf(document.activeElement);
+  redraw();
+  controls()[index]?.focus({ preventScroll: true });
 }

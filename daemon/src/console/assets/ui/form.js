@@ -5,12 +5,19 @@ import { notice, toast } from './parts.js';
 
 let lastId = 0;
 const newId = () => `control-${++lastId}`;
+/** Cancels the second click of a double click, which would undo the first or hit what has moved under the pointer. */
+function isRepeat(event) {
+  if (event.detail > 1) event.preventDefault();
+  return event.detail > 1;
+}
+
 const VERBATIM = { autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false' };
 
 export const input = (attributes) => h('input', { type: 'text', ...VERBATIM, ...attributes });
 export const codeInput = (attributes) => input({ class: 'mono', ...attributes });
 export const textarea = (attributes) => h('textarea', { rows: 3, ...VERBATIM, ...attributes });
-export const submit = (label, attributes) => h('button', { type: 'submit', class: 'primary', ...attributes }, label);
+export const submit = (label, attributes) =>
+  h('button', { type: 'submit', class: 'primary', onclick: isRepeat, ...attributes }, label);
 
 /** `choices` is a list of values, or an object from value to label. */
 export function options(choices) {
@@ -24,7 +31,7 @@ export const select = (choices, attributes = {}) => h('select', attributes, opti
 
 export const checkbox = (label, attributes) => h('label.check', h('input', { type: 'checkbox', ...attributes }), label);
 export const toggle = (label, attributes) =>
-  h('input.switch', { type: 'checkbox', role: 'switch', 'aria-label': label, ...attributes });
+  h('input.switch', { type: 'checkbox', role: 'switch', 'aria-label': label, onclick: isRepeat, ...attributes });
 
 /** A labelled control. `suggestions` is a list of values, or a promise of one. */
 export function field(label, control, hint, suggestions) {
@@ -61,7 +68,7 @@ async function once(element, action, onError) {
 }
 
 export function button(label, action, attributes) {
-  const onclick = () => once(element, action, (error) => toast(error.message, 'error'));
+  const onclick = (event) => isRepeat(event) || once(element, action, (error) => toast(error.message, 'error'));
   const element = h('button', { type: 'button', onclick, ...attributes }, label);
   return element;
 }
@@ -74,6 +81,22 @@ export function form(action, ...children) {
     fill(problem);
     once(element, action, (error) => fill(problem, notice('error', error.message)));
   };
-  const element = h('form', { onsubmit }, children, problem);
+  const element = h('form', { onsubmit, oninput: () => fill(problem) }, children, problem);
   return element;
+}
+
+/** A box with one entry on each line. */
+export const lineList = (entries = [], attributes) =>
+  textarea({ class: 'mono', rows: Math.min(6, entries.length + 1), value: entries.join('\n'), ...attributes });
+export const linesOf = (box) =>
+  box.value
+    .split('\n')
+    .map((line) => line.trim())
+    .filter(Boolean);
+
+/** Answers a function that gives only the fields of `read()` that were edited since. The others may be stale. */
+export function edits(read) {
+  const before = read();
+  const differs = ([key, value]) => JSON.stringify(value) !== JSON.stringify(before[key]);
+  return () => Object.fromEntries(Object.entries(read()).filter(differs));
 }

@@ -1,9 +1,14 @@
 // Numbers, times and the API's words, as people read them.
 
+import { asNumber } from '../json.js';
+
 export const STATUSES = { completed: 'Completed', failed: 'Failed', denied: 'Denied', blocked: 'Blocked' };
 export const SURFACES = { mcp: 'MCP', a2a: 'A2A', builtin: 'Built-in', model: 'Model' };
 
-export const number = (value) => value.toLocaleString('en-US');
+export const number = (value) => asNumber(value).toLocaleString('en-US');
+export const cost = ({ cost, answers }) => (cost !== null ? asNumber(cost).toFixed(4) : answers > 0 ? 'No price' : '—');
+export const tokens = (usage) =>
+  `${number(usage.input_tokens)} in (${number(usage.cached_tokens)} cached), ${number(usage.output_tokens)} out`;
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
 export const capital = (word) => word[0].toUpperCase() + word.slice(1);
 

@@ -1,9 +1,10 @@
 // Tables. A column is `{ title, cell(row), sort?(row), class? }`.
 
-import { fill, h } from './dom.js';
+import { fill, h, keepingFocus, whenChanged } from './dom.js';
 import { button, input } from './form.js';
 import { number } from './format.js';
 import { empty } from './parts.js';
+import { poll } from './poll.js';
 
 const PAGE_ROWS = 50;
 const collator = new Intl.Collator('en', { numeric: true });
@@ -32,9 +33,10 @@ export const table = (columns, rows) =>
 
 /**
  * A card with a table that is searched, sorted and paged, so that the page holds few rows however many there are.
- * `load` answers the rows, and `text(row)` what the search looks at. Call `reload` to fill it.
+ * `load` answers the rows, and `text(row)` what the search looks at. Call `reload` to fill it. It then follows
+ * changes from elsewhere, until `signal` aborts.
  */
-export function listing({ title, columns, load, text, whenEmpty, actions, search: initial }) {
+export function listing({ title, columns, load, text, whenEmpty, actions, search: initial, signal }) {
   let rows = [];
   let page = 0;
   let order = null;
@@ -61,7 +63,9 @@ export function listing({ title, columns, load, text, whenEmpty, actions, search
     );
     turnTo(0);
   };
-  const headings = columns.map((column) => heading(column, column.sort && button(column.title, () => sortBy(column))));
+  const headings = columns.map((column) =>
+    heading(column, column.sort && h('button', { type: 'button', onclick: () => sortBy(column) }, column.title)),
+  );
   const grid = tableAround(columns, body, headings);
   const footer = h('footer', range, h('div.row', previous, next));
 
@@ -89,6 +93,18 @@ export function listing({ title, columns, load, text, whenEmpty, actions, search
     search.hidden = rows.length === 0;
   }
 
+  const show = whenChanged((loaded) => {
+    rows = loaded;
+    draw();
+  });
+  let loads = 0;
+  async function reload() {
+    const turn = ++loads;
+    const loaded = await load();
+    if (turn === loads) show(loaded);
+  }
+  poll(signal, 2000, reload);
+
   return {
     element: h(
       'section.card',
@@ -99,19 +115,8 @@ export function listing({ title, columns, load, text, whenEmpty, actions, search
       whenEmpty,
       footer,
     ),
-    async reload() {
-      rows = await load();
-      draw();
-    },
+    reload,
   };
-}
-
-/** After a redraw, the control in the same place has the focus. */
-function keepingFocus(element, redraw) {
-  const controls = () => [...element.querySelectorAll('button, input, a')];
-  const index = controls().indexOf(document.activeElement);
-  redraw();
-  controls()[index]?.focus();
 }
 
 /** A button in a row. Screen readers hear which row it is for. */

@@ -1,0 +1,92 @@
+"""Prints what each optional feature adds: secrets, the leak check, budgets, a workspace, and a fleet."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from pathlib import Path
+from statistics import median
+
+from proxies import add_secret, ctl, toolgate
+from rig import LOAD_CORE, Origin, Proxy, folder, free_port, is_listening, load, origin, print_table, process, program, wait_until
+
+ROUNDS, SECONDS, HOSTS = 3, 2, 50
+Measure = Callable[[Proxy, Origin], float]
+
+
+def cpu(figure: str, scenario: str, connections: int, *options: str) -> Measure:
+    return lambda proxy, to: float(load(proxy, to, scenario, connections, SECONDS, *options)[figure])
+
+
+def row(title: str, without: float, within: float, target: float) -> list[str]:
+    return [title, f"{without:,.1f}", f"{within:,.1f}", f"{within / without:.2f}", str(target)]
+
+
+def beside(to: Origin, measure: Measure, prepare: Callable[[Proxy], object], config: str = "") -> tuple[float, float]:
+    """The two take turns."""
+    with toolgate(to) as plain, toolgate(to, config=config) as other:
+        prepare(other)
+        without, within = zip(*((measure(plain, to), measure(other, to)) for _ in range(ROUNDS)), strict=True)
+        return median(without), median(within)
+
+
+def start_ms(proxy: Proxy, *flags: str) -> float:
+    with folder() as home, folder() as work:
+        for made in [".ssh", ".claude", ".codex", ".cargo", work / ".git/hooks"]:
+            (home / made).mkdir(parents=True)
+        command = ["toolgatectl", f"--socket={proxy.home}/control.sock", "run", "--agent=bench", "--confine", *flags, "true"]
+        times = []
+        for _ in range(21):
+            started = time.monotonic()
+            subprocess.run(command, cwd=work, env={"PATH": os.environ["PATH"], "HOME": str(home)}, check=True, capture_output=True)
+            times.append((time.monotonic() - started) * 1000)
+        return median(times)
+
+
+@contextmanager
+def nats() -> Iterator[tuple[Path, Callable[[str], str]]]:
+    """Its folder, which holds the signing key, and the config of a host by its name."""
+    with folder() as home, process(LOAD_CORE, home, program("nats-server"), "-js", "-sd", home, "-a", "127.0.0.1", "-p", port := free_port()):
+        wait_until(lambda: is_listening(port), home)
+        key = json.loads(subprocess.check_output(["toolgatectl", "--json", "fleet", "keygen", home / "key"]))["public_key"]
+        yield home, lambda name: f'fleet = {{url = "nats://127.0.0.1:{port}", name = "{name}", trusted_keys = ["{key}"]}}'
+
+
+def spread_ms(to: Origin) -> float:
+    """From the start of `publish` to the last host's record of the change."""
+    with nats() as (home, config), ExitStack() as stack:
+        hosts = [stack.enter_context(toolgate(to, 0, config(f"host{n}"))) for n in range(HOSTS)]
+        wait_until(lambda: len(ctl(hosts[0], "fleet", "status")) == HOSTS, home)
+        (home / "rules.json").write_text('{"version": 1, "policies": [{"name": "no", "tool": "rm", "action": "deny"}]}')
+        started = time.time()
+        ctl(hosts[0], "fleet", "publish", home / "rules.json", "--key", home / "key")
+        time.sleep(5)
+        changes = [ctl(host, "audit", "list", "--limit", 1)[0] for host in hosts]
+        if any(change.get("operation") != "fleet.apply" for change in changes):
+            raise RuntimeError("a host has not taken the bundle")
+        return float(max(datetime.fromisoformat(change["time"]).timestamp() for change in changes) - started) * 1000
+
+
+def main() -> None:
+    call, turn = cpu("cpu_us_per_request", "mcp", 16), cpu("cpu_us_per_request", "turn", 4, "--h2")
+    burst = cpu("cpu_us_per_request", "sse", 16)
+    with origin() as to:
+        table = [
+            row("A secret: an MCP call, µs", *beside(to, call, add_secret), 1.05),
+            row("A secret: a stream that is scrubbed, µs", *beside(to, burst, add_secret), 1.15),
+            row("`leaks refuse`: a coding turn, µs", *beside(to, turn, lambda it: ctl(it, "leaks", "refuse")), 1.5),
+            row("A budget: a coding turn, µs", *beside(to, turn, lambda it: ctl(it, "budget", "add", "b", "--tokens", "900000G/day")), 1.05),
+        ]
+        with nats() as (_, config):
+            table.append(row("A fleet: an MCP call, µs", *beside(to, call, lambda _: None, config("one")), 1.1))
+        with toolgate(to) as proxy:
+            table.append(row("`--workspace`: a confined start, ms", start_ms(proxy), start_ms(proxy, "--workspace=."), 2))
+        print_table(["Feature", "Without", "With", "Ratio", "Target"], table)
+        print(f"\nA rule held on {HOSTS} hosts after {spread_ms(to):.0f} ms")
+
+
+if __name__ == "__main__":
+    main()
