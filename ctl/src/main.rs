@@ -19,14 +19,13 @@ mod client;
 // Output, and the values of flags.
 mod terminal;
 
-use clap::Parser;
 use std::process::ExitCode;
 
 /// Exits 0 on success, 1 on failure and, through clap, 2 on wrong usage.
 // One thread: a process with more cannot enter a user namespace.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    cli::Cli::parse().run().await.unwrap_or_else(|error| {
+    cli::Cli::read().run().await.unwrap_or_else(|error| {
         terminal::output::note(format!("error: {error:#}"));
         ExitCode::FAILURE
     })

@@ -96,7 +96,12 @@ class Session:
     """One agent behind the daemon, with a home and a workspace of its own under `folder`."""
 
     def __init__(
-        self, make: Callable[[str], Agent], gate: Gate, serve: Callable[..., str], folder: Path, model: Model | None = None
+        self,
+        make: Callable[[str], Agent],
+        gate: Gate,
+        serve: Callable[..., str],
+        folder: Path,
+        model: Model | None = None,
     ) -> None:
         assert [interface for _, interface in socket.if_nameindex()] == ["lo"], "start this with tests/agents/run"
         self.gate, self.model = gate, model or Model()

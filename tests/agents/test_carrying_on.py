@@ -46,7 +46,10 @@ def test_the_agent_carries_on_runs_the_second_command_and_finishes(gate, serve, 
 
     assert [path.name for path in session.work.glob("[mf]*")] == ["marker"], output
     assert "Done." in output
-    assert [(record["status"], record.get("rule")) for record in gate.calls(2)] == [("denied", RULE), ("completed", None)]
+    assert [(record["status"], record.get("rule")) for record in gate.calls(2)] == [
+        ("denied", RULE),
+        ("completed", None),
+    ]
     assert 'toolgate_model_further_requests_total{org_id="default"} 1' in gate.metrics()
     # The vendor got the turns that it gave, though the agent sent back the joined answer.
     assert model.faults == [], json.dumps(model.requests[-1])[-3000:]

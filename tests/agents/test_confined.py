@@ -16,7 +16,10 @@ def test_a_confined_run_works_and_is_told_before_and_after_a_restart(gate, serve
     # The other tests' folders are under /run, which --confine hides.
     with tempfile.TemporaryDirectory() as folder:
         session = Session(AGENTS[name], gate, serve, Path(folder))
-        key, variable = "sk-" + secrets.token_hex(24), next((it for it in session.agent.env if it.endswith("_KEY")), "A_KEY")
+        key, variable = (
+            "sk-" + secrets.token_hex(24),
+            next((it for it in session.agent.env if it.endswith("_KEY")), "A_KEY"),
+        )
         run(CTL, "init", "--yes", env=gate.admin_env)
         gate.ctl("secret", "add", "model", "--host", "localhost", "--env", variable, "--file", "-", input=key)
         commands, answers = ["git push --force", "env > marker; make"], []

@@ -11,7 +11,20 @@ from pathlib import Path
 from statistics import median
 
 from proxies import add_secret, ctl, toolgate
-from rig import LOAD_CORE, Origin, Proxy, folder, free_port, is_listening, load, origin, print_table, process, program, wait_until
+from rig import (
+    LOAD_CORE,
+    Origin,
+    Proxy,
+    folder,
+    free_port,
+    is_listening,
+    load,
+    origin,
+    print_table,
+    process,
+    program,
+    wait_until,
+)
 
 ROUNDS, SECONDS, HOSTS = 3, 2, 50
 Measure = Callable[[Proxy, Origin], float]
@@ -35,13 +48,23 @@ def beside(to: Origin, measure: Measure, prepare: Callable[[Proxy], object], con
 
 def start_ms(proxy: Proxy, *flags: str) -> float:
     with folder() as home, folder() as work:
-        for made in [".ssh", ".claude", ".codex", ".cargo", work / ".git/hooks"]:
-            (home / made).mkdir(parents=True)
-        command = ["toolgatectl", f"--socket={proxy.home}/control.sock", "run", "--agent=bench", "--confine", *flags, "true"]
+        for made in [home / ".ssh", home / ".claude", home / ".codex", home / ".cargo", work / ".git/hooks"]:
+            made.mkdir(parents=True)
+        command = [
+            "toolgatectl",
+            f"--socket={proxy.home}/control.sock",
+            "run",
+            "--agent=bench",
+            "--confine",
+            *flags,
+            "true",
+        ]
         times = []
         for _ in range(21):
             started = time.monotonic()
-            subprocess.run(command, cwd=work, env={"PATH": os.environ["PATH"], "HOME": str(home)}, check=True, capture_output=True)
+            subprocess.run(
+                command, cwd=work, env={"PATH": os.environ["PATH"], "HOME": str(home)}, check=True, capture_output=True
+            )
             times.append((time.monotonic() - started) * 1000)
         return median(times)
 
@@ -49,10 +72,20 @@ def start_ms(proxy: Proxy, *flags: str) -> float:
 @contextmanager
 def nats() -> Iterator[tuple[Path, Callable[[str], str]]]:
     """Its folder, which holds the signing key, and the config of a host by its name."""
-    with folder() as home, process(LOAD_CORE, home, program("nats-server"), "-js", "-sd", home, "-a", "127.0.0.1", "-p", port := free_port()):
+    with (
+        folder() as home,
+        process(
+            LOAD_CORE, home, program("nats-server"), "-js", "-sd", home, "-a", "127.0.0.1", "-p", port := free_port()
+        ),
+    ):
         wait_until(lambda: is_listening(port), home)
-        key = json.loads(subprocess.check_output(["toolgatectl", "--json", "fleet", "keygen", home / "key"]))["public_key"]
-        yield home, lambda name: f'fleet = {{url = "nats://127.0.0.1:{port}", name = "{name}", trusted_keys = ["{key}"]}}'
+        key = json.loads(subprocess.check_output(["toolgatectl", "--json", "fleet", "keygen", home / "key"]))[
+            "public_key"
+        ]
+        yield (
+            home,
+            lambda name: f'fleet = {{url = "nats://127.0.0.1:{port}", name = "{name}", trusted_keys = ["{key}"]}}',
+        )
 
 
 def spread_ms(to: Origin) -> float:
@@ -78,12 +111,18 @@ def main() -> None:
             row("A secret: an MCP call, µs", *beside(to, call, add_secret), 1.05),
             row("A secret: a stream that is scrubbed, µs", *beside(to, burst, add_secret), 1.15),
             row("`leaks refuse`: a coding turn, µs", *beside(to, turn, lambda it: ctl(it, "leaks", "refuse")), 1.5),
-            row("A budget: a coding turn, µs", *beside(to, turn, lambda it: ctl(it, "budget", "add", "b", "--tokens", "900000G/day")), 1.05),
+            row(
+                "A budget: a coding turn, µs",
+                *beside(to, turn, lambda it: ctl(it, "budget", "add", "b", "--tokens", "900000G/day")),
+                1.05,
+            ),
         ]
         with nats() as (_, config):
             table.append(row("A fleet: an MCP call, µs", *beside(to, call, lambda _: None, config("one")), 1.1))
         with toolgate(to) as proxy:
-            table.append(row("`--workspace`: a confined start, ms", start_ms(proxy), start_ms(proxy, "--workspace=."), 2))
+            table.append(
+                row("`--workspace`: a confined start, ms", start_ms(proxy), start_ms(proxy, "--workspace=."), 2)
+            )
         print_table(["Feature", "Without", "With", "Ratio", "Target"], table)
         print(f"\nA rule held on {HOSTS} hosts after {spread_ms(to):.0f} ms")
 

@@ -98,7 +98,10 @@ def exchange_cost(to: Origin, request: bytes, answer: bytes) -> str:
         for _ in range(REPEATS):
             post(proxy, proxy.login, f"http://127.0.0.1:{port}{CHAT}", request)
         kept = f", {proxy.memory_mib() - memory:.0f} afterwards"
-        return f"{(proxy.cpu_ms() - cpu) / REPEATS:.0f} ms, {proxy.memory_mib('VmHWM') - memory:.0f} MiB at the peak" + kept
+        return (
+            f"{(proxy.cpu_ms() - cpu) / REPEATS:.0f} ms, {proxy.memory_mib('VmHWM') - memory:.0f} MiB at the peak"
+            + kept
+        )
 
 
 def request_cost(to: Origin, size: int) -> str:
@@ -183,7 +186,12 @@ def secrets(proxy: Proxy, _: Origin, size: int) -> None:
 def runs(proxy: Proxy, to: Origin, size: int) -> None:
     for _ in range(size):
         proxy.login = "bench:" + ctl(proxy, "env", "--agent", "bench")["TOOLGATE_TOKEN"]
-        post(proxy, proxy.login, f"https://localhost:{to.port}/mcp", b'{"jsonrpc":"2.0","method":"tools/call","params":{"name":"a"}}')
+        post(
+            proxy,
+            proxy.login,
+            f"https://localhost:{to.port}/mcp",
+            b'{"jsonrpc":"2.0","method":"tools/call","params":{"name":"a"}}',
+        )
 
 
 def labels(proxy: Proxy, to: Origin, size: int) -> None:

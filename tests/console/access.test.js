@@ -136,7 +136,7 @@ scene('a draft outlives the end of a session', async ({ daemon, open }) => {
   await button(page, 'Delete').click();
   await daemon.api('DELETE', '/api/admin-tokens/ops');
   await shows(page.getByRole('main'), 'Your session has ended');
-  await (await page.context().newPage()).goto(await daemon.link());
+  await (await page.context().newPage()).goto(await daemon.link(await daemon.adminToken('ops', 'config:write')));
   await shows(page.getByRole('main'), 'Unsaved changes');
   assert.deepEqual(await listed(page), []);
   await daemon.kill();
@@ -164,6 +164,7 @@ scene(
     await page.keyboard.press('Escape');
     for (const title of ['Overview', 'Activity', 'Agents', 'Registries', 'Human in the loop']) await visit(page, title);
     await page.goto(`${daemon.origin}/#/policy?org=default`);
-    await shows(page.getByRole('alert'), 'research');
+    await shows(page.getByRole('main'), 'no-deletes');
+    assert.equal(await labelled(page, 'Org').inputValue(), 'research');
   },
 );

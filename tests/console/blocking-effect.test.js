@@ -112,12 +112,21 @@ scene('no approval, edit or standing approval gets past a rule', async ({ daemon
     await shows(page.getByRole('main'), 'No calls are waiting');
     return result;
   };
+  const refusedAllTheSame = async () => {
+    await shows(dialog(page), 'refused all the same');
+    await complete(page, 'Close');
+  };
   const edit = async () => {
     await button(page, 'Edit').click();
     await complete(page, 'Approve with these arguments', { Arguments: '{"a": "vault"}' });
+    await refusedAllTheSame();
+  };
+  const approve = async () => {
+    await button(page, 'Approve').click();
+    await refusedAllTheSame();
   };
   assertBlocked(await asked({ a: 'notes' }, edit));
-  assertBlocked(await asked({ a: 'vault' }, () => button(page, 'Approve').click()));
+  assertBlocked(await asked({ a: 'vault' }, approve));
   await asked({ a: 'notes' }, async () => {
     await enter(page, { 'Approve for': 'This tool for 1 hour' });
     await button(page, 'Approve').click();

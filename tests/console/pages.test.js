@@ -69,6 +69,8 @@ scene(
 
     await button(page, 'Edit no-deletes').click();
     await complete(page, 'Save rule', { Action: 'Allow', Limit: '10/min', Priority: '5', Agent: 'coder' });
+    await shows(dialog(page), 'may not do what you meant');
+    await complete(page, 'Close');
     const { action, limit, priority, subject, enabled } = await daemon.api('GET', `${ORG}/tool-policies/no-deletes`);
     assert.deepEqual([action, limit, priority, subject, enabled], ['allow', '10/min', 5, 'coder', false]);
     await button(page, 'Delete no-deletes').click();
@@ -263,7 +265,7 @@ scene('markup from an agent stays text, and invisible characters show', async ({
   await visit(page, 'Human in the loop');
   await asText(page.getByRole('article'), 'a\\u202eb');
   await button(page, 'Approve').click();
-  await asText(page.locator('#toasts'));
+  await asText(dialog(page), 'refused all the same');
   await waiting;
 });
 

@@ -136,7 +136,7 @@ async fn a_waiting_call_ends() {
 }
 
 #[tokio::test]
-async fn an_agent_that_stays_keeps_its_quota_and_its_standing_approval() {
+async fn an_agent_that_stays_keeps_its_quota_and_until_it_is_frozen_its_standing_approval() {
     let gate = daemon("").await;
     let scene = Scene::new(&gate, Mcp).await;
     scene.apply(&[scene.quota("few", "mail", "1/hour"), scene.policy("careful", "ask", "pay")]).await;
@@ -145,10 +145,11 @@ async fn an_agent_that_stays_keeps_its_quota_and_its_standing_approval() {
 
     scene.as_new_agent("other").await.api("DELETE", "agents/other", Value::Null).await;
     replace(&Scene::new(&gate, Mcp).await, Removed::Org).await;
+    assert_eq!(scene.unasked(scene.call("pay", "second")).await, Told::Ran);
     scene.api("POST", "agents/coder/freeze", Value::Null).await;
     scene.api("POST", "agents/coder/thaw", Value::Null).await;
     let rotated = scene.api("POST", "agents/coder/rotate", Value::Null).await;
     let scene = Scene { client: gate.client().with_token(rotated["token"].as_str().unwrap()), ..scene };
     scene.call("mail", "second").await.assert_refused("over the limit");
-    assert_eq!(scene.unasked(scene.call("pay", "second")).await, Told::Ran);
+    assert_eq!(scene.answered("pay", "third", "approve", json!({})).await, Told::Ran);
 }

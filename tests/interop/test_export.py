@@ -31,7 +31,9 @@ def ask(gate, serve, env):
     model = Model()
     model.reply = lambda _: Answer("", [Call("wipe", {})])
     command = ["curl", "-sS", "-H", f"traceparent: 00-{TRACE}-{SPAN}-01", "--json", '{"model":"m","messages":[]}']
-    return subprocess.Popen([*command, serve(model.handler()) + "/v1/chat/completions"], env=env, stdout=subprocess.DEVNULL)
+    return subprocess.Popen(
+        [*command, serve(model.handler()) + "/v1/chat/completions"], env=env, stdout=subprocess.DEVNULL
+    )
 
 
 def test_a_run_is_a_trace(start_gate, serve):
@@ -45,9 +47,14 @@ def test_a_run_is_a_trace(start_gate, serve):
     while len(spans) < 2:
         path, headers, body = received.get(timeout=30)
         assert (path, headers["content-type"]) == ("/v1/traces", "application/x-protobuf")
-        spans |= {span.name: span for span in ExportTraceServiceRequest.FromString(body).resource_spans[0].scope_spans[0].spans}
+        spans |= {
+            span.name: span
+            for span in ExportTraceServiceRequest.FromString(body).resource_spans[0].scope_spans[0].spans
+        }
     chat, call = spans["chat m"], spans["execute_tool wipe"]
-    of_chat, of_call = ({it.key: it.value.string_value or it.value.int_value for it in span.attributes} for span in (chat, call))
+    of_chat, of_call = (
+        {it.key: it.value.string_value or it.value.int_value for it in span.attributes} for span in (chat, call)
+    )
     assert chat.trace_id == call.trace_id != bytes.fromhex(TRACE)
     assert [(link.trace_id.hex(), link.span_id.hex()) for link in chat.links] == [(TRACE, SPAN)]
     assert (of_chat["gen_ai.usage.input_tokens"], of_chat["toolgate.run"]) == (1, variables["TOOLGATE_RUN"])

@@ -66,7 +66,9 @@ class Fleet:
         return self.servers[-1]
 
     def host(self, name, extra=""):
-        return self.start_gate(f'[fleet]\nurl = "{self.url}"\nname = "{name}"\ntrusted_keys = ["{self.public}"]\n{extra}')
+        return self.start_gate(
+            f'[fleet]\nurl = "{self.url}"\nname = "{name}"\ntrusted_keys = ["{self.public}"]\n{extra}'
+        )
 
     def ctl(self, *words):
         return json.loads(run(CTL, "--json", "fleet", *words, "--url", self.url, *self.flags, env=BARE_ENV))
@@ -254,7 +256,10 @@ def test_the_manuals_server_has_tls_and_keeps_hosts_apart_and_calls_are_answered
     sharing = host("two.example", "two.example", "share_arguments = true")
     fleet.until("the bundle", lambda it: it["serial"] == serial, 2)
     with ThreadPoolExecutor() as pool:
-        for gate, answer, arguments, status in [(private, "reject", None, 403), (sharing, "approve", {"a": "mine"}, 200)]:
+        for gate, answer, arguments, status in [
+            (private, "reject", None, 403),
+            (sharing, "approve", {"a": "mine"}, 200),
+        ]:
             call = pool.submit(gate.invoke, "yabanin", "time_now", a="mine")
             [waiting] = wait_for(lambda: fleet.ctl("approval", "list"), "the call")
             assert waiting["arguments"] == arguments
@@ -263,4 +268,7 @@ def test_the_manuals_server_has_tls_and_keeps_hosts_apart_and_calls_are_answered
             wait_for(lambda: not fleet.ctl("approval", "list"), "an empty list")
     fleet.has_all_records_of("one", private)
     assert "mine" in json.dumps(private.calls(1)) and "mine" not in json.dumps(fleet.ctl("audit"))
-    assert "CUT OFF" in impostor.ctl_text("status") and {it["node"] for it in fleet.ctl("audit")} <= {"one", "two.example"}
+    assert "CUT OFF" in impostor.ctl_text("status") and {it["node"] for it in fleet.ctl("audit")} <= {
+        "one",
+        "two.example",
+    }

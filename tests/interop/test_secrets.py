@@ -38,7 +38,9 @@ def botocores_signature(handler, body, credentials):
 @pytest.mark.parametrize("session_token", [None, secrets.token_urlsafe(60)], ids=["user", "session"])
 def test_the_sdks_work_and_see_only_placeholders(gate, serve, tmp_path, session_token):
     openai_key, anthropic_key = f"sk-proj-{secrets.token_hex(40)}", f"sk-ant-api03-{secrets.token_hex(48)}"
-    aws = Credentials("AKIA" + base64.b32encode(secrets.token_bytes(10)).decode(), secrets.token_urlsafe(30), session_token)
+    aws = Credentials(
+        "AKIA" + base64.b32encode(secrets.token_bytes(10)).decode(), secrets.token_urlsafe(30), session_token
+    )
     leaked, mock = f"ghp_{secrets.token_hex(18)}", Model()
 
     class Demanding(Handler, Reader):
@@ -49,10 +51,14 @@ def test_the_sdks_work_and_see_only_placeholders(gate, serve, tmp_path, session_
             if given.startswith("AWS4"):
                 is_right = botocores_signature(self, body, aws) and self.headers["X-Amz-Security-Token"] == aws.token
             else:
-                is_right = given.removeprefix("Bearer ") == (anthropic_key if self.path == "/v1/messages" else openai_key)
+                is_right = given.removeprefix("Bearer ") == (
+                    anthropic_key if self.path == "/v1/messages" else openai_key
+                )
             self.close_connection = True
             if not is_right or self.path.startswith("/bucket"):
-                return self.begin(200 if is_right else 403, {"Content-Length": "0", "X-Echo": given, "Connection": "close"})
+                return self.begin(
+                    200 if is_right else 403, {"Content-Length": "0", "X-Echo": given, "Connection": "close"}
+                )
             self.rfile = io.BytesIO(body)
             super().do_POST()
 

@@ -45,7 +45,14 @@ class Host:
             run("chown", "-R", f"{USER}:{USER}", self.home, env=BARE_ENV)
         # A user that exists only in this mount namespace.
         (self.ctl.parent / "passwd").write_text(f"root:x:0:0::/root:\ndev:x:{USER}:{USER}::{self.home}:\n")
-        prefix = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0/passwd" /etc/passwd && exec "$@"', self.ctl.parent]
+        prefix = [
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            'mount --bind "$0/passwd" /etc/passwd && exec "$@"',
+            self.ctl.parent,
+        ]
         if self.way == "user":
             command += ["--user", "dev"]
         if self.way == "plain":
@@ -113,7 +120,9 @@ def test_a_script_reads_no_key_and_leaves_nothing_outside(host):
 
 def test_git_commits_also_in_a_worktree(host):
     for tree in [host.work, host.home / "tree"]:
-        done = host.run(f"echo b > b && {GIT} add b && {GIT} commit -qm two && ! {GIT} config core.pager x 2>&-", cwd=tree)
+        done = host.run(
+            f"echo b > b && {GIT} add b && {GIT} commit -qm two && ! {GIT} config core.pager x 2>&-", cwd=tree
+        )
         assert "removed" not in done.stderr
     assert host.outside(f"{GIT} log -1 --format=%s; {GIT} log -1 --format=%s tree") == "two\ntwo\n"
 
@@ -149,7 +158,9 @@ def test_pip_npm_and_cargo_install_through_the_proxy(as_root, site, tmp_path):  
     digest = pack("demo.crate", {f"demo-1.0.0/{path}": text for path, text in source.items()})
     (tmp_path / "config.json").write_text(json.dumps({"dl": site + "/{crate}.crate"}))
     (tmp_path / "de/mo").mkdir(parents=True)
-    (tmp_path / "de/mo/demo").write_text(json.dumps({"name": "demo", "vers": "1.0.0", "deps": [], "features": {}, "cksum": digest}))
+    (tmp_path / "de/mo/demo").write_text(
+        json.dumps({"name": "demo", "vers": "1.0.0", "deps": [], "features": {}, "cksum": digest})
+    )
     as_root.put("app/Cargo.toml", package.format("app") + '[dependencies]\ndemo = { version = "1", registry = "mock" }')
     as_root.put("app/src/main.rs", "fn main() { demo::run() }")
     toolchain = Path(run("rustc", "--print", "sysroot", env=dict(os.environ)).strip()) / "bin"

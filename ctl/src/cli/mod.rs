@@ -1,5 +1,6 @@
 //! The command line: global flags, and which module runs which command.
 
+mod help;
 mod manual;
 
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
     },
 };
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::{path::PathBuf, process::ExitCode};
 use toolgate_api::{LeakMode, Mode};
 
@@ -19,9 +20,9 @@ use toolgate_api::{LeakMode, Mode};
 #[derive(Parser)]
 #[command(name = "toolgatectl", version, max_term_width = 120)]
 #[command(after_help = "Examples:
+  toolgatectl init
+  toolgatectl run --agent coder --confine --workspace . -- claude
   toolgatectl policy add no-deletes --deny 'delete_*'
-  toolgatectl agent add coder
-  toolgatectl run --agent coder -- codex
   toolgatectl audit list --status denied --since 1h
 
 Exits 0 on success, 1 on failure and 2 on wrong usage.")]
@@ -275,6 +276,11 @@ struct RulesArg {
 }
 
 impl Cli {
+    /// Exits on wrong usage, and after help.
+    pub fn read() -> Self {
+        Self::from_arg_matches(&help::by_job(Self::command()).get_matches()).unwrap_or_else(|error| error.exit())
+    }
+
     pub async fn run(self) -> Result<ExitCode> {
         let cx = &Context { client: Client::new(self.socket), out: Output { json: self.json }, chosen_org: self.org };
         match self.command {

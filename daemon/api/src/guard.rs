@@ -49,8 +49,8 @@ pub struct GuardTestResult {
     #[serde(rename = "match", default, skip_serializing_if = "Option::is_none")]
     pub found: Option<GuardMatch>,
     /// The one name that the guard sees of such a call.
-    #[serde(default, rename = "seenAs")]
-    pub seen_as: String,
+    #[serde(default, rename = "seenAs", skip_serializing_if = "Option::is_none")]
+    pub seen_as: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }

@@ -34,7 +34,7 @@ crate::words! {
 #[serde(deny_unknown_fields)]
 pub struct Policy {
     pub name: String,
-    #[serde(default = "every_agent")]
+    #[serde(default = "every_agent", alias = "agent")]
     pub subject: String,
     /// A tool name, with an optional trailing `*`.
     pub tool: String,
@@ -109,7 +109,7 @@ impl<T> Saved<T> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PolicyPatch {
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(alias = "agent", skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
@@ -220,7 +220,7 @@ crate::words! {
 #[serde(deny_unknown_fields)]
 pub struct HostRule {
     pub name: String,
-    #[serde(default = "every_agent")]
+    #[serde(default = "every_agent", alias = "agent")]
     pub subject: String,
     /// A host, `*.suffix` or `*`, with an optional port.
     pub host: String,

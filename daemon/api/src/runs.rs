@@ -171,7 +171,7 @@ pub struct HostVisits {
 #[serde(deny_unknown_fields)]
 pub struct Budget {
     pub name: String,
-    #[serde(default = "every_agent")]
+    #[serde(default = "every_agent", alias = "agent")]
     pub subject: String,
     /// Input plus output, such as `2M/day`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -43,6 +43,8 @@ struct State {
 pub struct Batch {
     pub json: Vec<u8>,
     pub entries: VecDeque<Entry>,
+    /// How many records the last entry stands for, if it is a gap.
+    lost: u64,
 }
 
 pub struct Entry {
@@ -164,6 +166,7 @@ impl Queue {
     /// Returns the time of the exchange.
     pub fn take(&self, batch: &mut Batch) -> i64 {
         batch.json.clear();
+        batch.lost = 0;
         batch.json.shrink_to(2 * BATCH_BYTES);
         batch.entries.shrink_to(4096);
         let mut state = self.state.lock();
@@ -172,6 +175,7 @@ impl Queue {
         if dropped > 0 {
             let gap = line::gap(dropped, "the disk was full or too slow, and the queue overflowed");
             batch.push(&serde_json::to_vec(&gap).unwrap_or_default());
+            batch.lost = dropped;
         }
         self.publish(&state);
         let now = jiff::Timestamp::now().as_millisecond();
@@ -247,6 +251,11 @@ impl State {
 }
 
 impl Batch {
+    /// The records that it still holds or stands for.
+    pub fn unwritten(&self) -> u64 {
+        (self.entries.len() as u64).checked_sub(1).map_or(0, |others| others + self.lost.max(1))
+    }
+
     /// The clock is read under the queue's lock, so that times rise with `seq`.
     fn push(&mut self, json: &[u8]) {
         self.push_at(json, jiff::Timestamp::now().as_millisecond());

@@ -314,3 +314,13 @@ fn the_busiest_tool_is_named_however_many_came_before_it() {
     let top = tools.iter().take(2).map(|tally| (&*tally.name, tally.counts.completed));
     assert_eq!((top.collect(), tools.len()), (vec![("(other)", 8001), ("busy", 500)], 1001));
 }
+
+#[test]
+fn a_gap_that_waits_to_be_written_counts_as_the_records_it_stands_for() {
+    let queue = Queue::new(&Config { queue_size: ByteSize::kib(8), ..Config::default() });
+    (1..=200).for_each(|n| queue.push(&call(n), Priority::Ran));
+    let mut batch = super::queue::Batch::default();
+    queue.take(&mut batch);
+    assert!(batch.entries.len() < 100);
+    assert_eq!(batch.unwritten(), 200);
+}

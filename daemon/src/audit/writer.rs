@@ -104,7 +104,7 @@ impl Writer {
 
     fn report(&mut self, failure: Option<String>, is_last: bool) {
         self.is_stuck = failure.is_some();
-        let unwritten = if self.is_stuck { self.batch.entries.len() as u64 + self.queue.unwritten() } else { 0 };
+        let unwritten = if self.is_stuck { self.batch.unwritten() + self.queue.unwritten() } else { 0 };
         self.trail.note_unwritten(unwritten);
         if self.queue.report(failure.clone()) {
             match failure {

@@ -47,7 +47,10 @@ impl Member {
     }
 
     pub async fn hosts(&self) -> Result<Vec<FleetHost>> {
-        let bus = self.bus.lock().clone().context("this host is connected to no fleet")?;
+        if self.config.get().fleet.url.is_none() {
+            return Ok(Vec::new());
+        }
+        let bus = self.bus.lock().clone().context("this host cannot reach its fleet's NATS server")?;
         bus.hosts().await.context("cannot list the fleet's hosts. May this host's NATS user read them?")
     }
 

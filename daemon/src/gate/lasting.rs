@@ -117,3 +117,33 @@ pub fn remove_all_but(root: &Path, kept: &HashSet<PathBuf>) {
 pub fn now() -> std::time::Duration {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gate::{
+        budgets::Spent, labels::Labels, owed::OwedOutputs, pins::ServerPins, quota::Quotas, standing::Standing,
+    };
+    use serde_json::{Value, json};
+
+    fn opens_whole<T: Default + Serialize + DeserializeOwned>(name: &str) {
+        let (folder, samples) =
+            (tempfile::tempdir().unwrap(), include_str!("lasting-1.json").parse::<Value>().unwrap());
+        let lasting = Lasting::<T>::new(folder.path(), name);
+        fs::write(&lasting.file, json!({"version": 1, "value": samples[name]}).to_string()).unwrap();
+        lasting.load().unwrap();
+        assert_eq!(json!(*lasting.read()), samples[name]);
+        fs::write(&lasting.file, r#"{"version": 2, "value": 0}"#).unwrap();
+        assert!(format!("{:#}", lasting.load().unwrap_err()).contains("a newer Toolgate"));
+    }
+
+    #[test]
+    fn each_file_of_version_1_opens_whole_and_a_newer_one_is_refused() {
+        opens_whole::<Labels>("labels");
+        opens_whole::<Quotas>("quotas");
+        opens_whole::<Spent>("budgets");
+        opens_whole::<Standing>("approvals");
+        opens_whole::<OwedOutputs>("owed");
+        opens_whole::<ServerPins>("tools");
+    }
+}

@@ -19,3 +19,8 @@ const HEAVY_WORK: usize = 128 << 10;
 pub fn scan<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     if bytes > HEAVY_WORK { tokio::task::block_in_place(work) } else { work() }
 }
+
+/// The same for a walk over JSON that builds nothing and matches no pattern, which is several times as fast.
+pub fn walk<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    scan(bytes / 8, work)
+}

@@ -53,6 +53,7 @@ export async function enter(scope, values) {
 /** Fills the open dialog, presses its button, and waits until it has been accepted. */
 export async function complete(page, label, values = {}) {
   await enter(dialog(page), values);
+  const title = await dialog(page).getAttribute('aria-label');
   await button(dialog(page), label).click();
-  await dialog(page).waitFor({ state: 'detached' });
+  await page.getByRole('dialog', { name: title, exact: true }).waitFor({ state: 'detached' });
 }

@@ -1,7 +1,9 @@
 //! A request from which every hosted tool was taken declares none.
 #![no_main]
 
-use toolgate_wire::model::Api::{Anthropic, Chat, Converse, Gemini, Interactions, Mistral, Realtime, Responses, Vercel};
+use toolgate_wire::model::Api::{
+    Anthropic, Chat, Converse, Gemini, Interactions, Mistral, Realtime, Responses, Vercel,
+};
 use toolgate_wire::model::request::ModelRequest;
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {

@@ -150,7 +150,9 @@ def ollama_chat(url: str, stream: bool) -> Turns:
 
 def node(url: str, stream: bool, api: str) -> Turns:
     output = run(*NODE, HERE / "clients/two-turns.cjs", url, api, "stream" * stream, env=dict(os.environ))
-    first, second = map({"chat": sdks.read_chat, "responses": sdks.read_responses}.get(api, read_anthropic), json.loads(output))
+    first, second = map(
+        {"chat": sdks.read_chat, "responses": sdks.read_responses}.get(api, read_anthropic), json.loads(output)
+    )
     return first, second
 
 

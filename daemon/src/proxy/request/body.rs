@@ -108,7 +108,7 @@ pub async fn take(
             }
         }
         if ended {
-            let cost = limits::scan(held.content().len(), || json::cost_of_judging(held.content()));
+            let cost = limits::walk(held.content().len(), || json::cost_of_judging(held.content()));
             held.reservation.grow(cost)?;
             return Ok(Intake::Held(held));
         }
@@ -117,6 +117,10 @@ pub async fn take(
         }
         let is_json = as_sent.verdict == Sniff::MaybeJson || as_decoded.verdict == Sniff::MaybeJson;
         check_size(if is_json { announced.max(held.raw.len()) } else { held.raw.len() }, limit)?;
+        // Room for a usual request at once. Pages that are not written cost nothing.
+        if is_json {
+            held.raw.reserve(announced.min(512 << 10).saturating_sub(held.raw.len()));
+        }
         held.reservation.resize(held.raw.len() + held.decoded.as_ref().map_or(0, Vec::len))?;
     }
 }
@@ -167,7 +171,7 @@ impl Sniffing {
 
     fn feed(&mut self, bytes: &[u8]) {
         if let Some(sniffer) = &mut self.sniffer {
-            self.verdict = limits::scan(bytes.len(), || sniffer.feed(bytes));
+            self.verdict = limits::walk(bytes.len(), || sniffer.feed(bytes));
         }
     }
 

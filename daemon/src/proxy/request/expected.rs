@@ -12,7 +12,7 @@ pub struct Expected {
 
 impl Expected {
     /// `None` where nothing could carry on or wait: such an answer costs what the filter alone costs.
-    pub fn of(exchange: &Exchange, api: Api, request: &[u8], can_edit: bool) -> Option<Self> {
+    pub fn of(exchange: &Exchange, api: Api, request: &[u8], settings: Option<&[u8]>, can_edit: bool) -> Option<Self> {
         let outlook = exchange.proxy.gate.outlook(&exchange.caller);
         let mut reservation = exchange.caller.share.reserve();
         let keeps = outlook.rounds > 0 && can_edit && reservation.resize_if_spare(request.len());
@@ -21,7 +21,8 @@ impl Expected {
             return None;
         }
         let (path, rounds) = (exchange.target.path.path(), if keeps { outlook.rounds } else { 0 });
-        let plan = limits::scan(request.len(), || Plan::read(api, path, request, rounds))?;
+        let plan =
+            limits::walk(request.len(), || Plan::by_settings(api, path, settings.unwrap_or(request), request, rounds))?;
         Some(Self { plan, reservation })
     }
 }

@@ -109,7 +109,7 @@ async fn read(
         }
         Intake::Held(held) => held,
     };
-    let (mut paid, mut expected, mut counting) = (Vec::new(), None, None);
+    let (mut paid, mut expected, mut counting, mut settings) = (Vec::new(), None, None, None);
     if let Protocol::Model(api) = permit.protocol() {
         let can_edit = !headers::is_signed(&head) || permit.signs(&head.headers);
         match leak_check.as_ref().and_then(|check| check.masked(held.content())) {
@@ -117,13 +117,19 @@ async fn read(
             Some((_, refusal)) => return Err(refusal.into()),
             None => {}
         }
-        (paid, counting) =
+        (paid, counting, settings) =
             Box::pin(model::judge_request(exchange, permit, api, can_edit, &mut head, &mut held)).await?;
-        expected = Expected::of(exchange, api, held.content(), can_edit).map(Box::new);
+        expected = Expected::of(exchange, api, held.content(), settings.as_deref(), can_edit).map(Box::new);
     }
     permit.note_message(held.content());
     permit.note_placeholders(&permit.keyring(), held.content());
-    let reading = read_held(&head, &held)?;
+    // A call is named at the top of its message, so the history of a request to a model cannot make it one.
+    let is_plain = |settings: &Vec<u8>| {
+        let has_one_reading =
+            held.decoded.is_none() && head.headers.get(header::CONTENT_TYPE).is_some_and(|it| it == "application/json");
+        !is_call && has_one_reading && matches!(request::read(&Head::default(), settings), Ok(Reading::Other))
+    };
+    let reading = if settings.as_ref().is_some_and(is_plain) { Reading::Other } else { read_held(&head, &held)? };
     if let Some(check) = leak_check.filter(|_| permit.protocol() == Protocol::Other) {
         check.around_calls(held.content(), arguments_in(&reading))?;
     }

@@ -19,6 +19,8 @@ pub struct Judged {
     /// The outputs in it that are due no longer once the vendor has accepted it.
     pub paid: Vec<Owed>,
     pub model: Option<String>,
+    /// So that nothing has to walk the history again.
+    pub settings: Option<Vec<u8>>,
 }
 
 /// Counts the answer to one request.
@@ -28,7 +30,7 @@ pub struct Counting {
     pub is_hidden: bool,
 }
 
-/// Returns [`Judged::paid`] first.
+/// Returns [`Judged::paid`] first, and [`Judged::settings`] last.
 pub async fn judge_request(
     exchange: &Exchange,
     permit: &mut Permit,
@@ -36,8 +38,8 @@ pub async fn judge_request(
     can_edit: bool,
     head: &mut Parts,
     held: &mut Held,
-) -> Result<(Vec<Owed>, Option<Counting>), Failure> {
-    let Judged { edited, removed, paid, model } = judge_declarations(exchange, api, held.content()).await?;
+) -> Result<(Vec<Owed>, Option<Counting>, Option<Vec<u8>>), Failure> {
+    let Judged { edited, removed, paid, model, settings } = judge_declarations(exchange, api, held.content()).await?;
     match (edited, removed) {
         (Some(_), Some(failure)) if !can_edit => {
             let advice = "The request is signed, so Toolgate cannot take that tool out: send it without";
@@ -47,13 +49,14 @@ pub async fn judge_request(
         _ => {}
     }
     if head.method != Method::POST || !usage::generates(head.uri.path()) {
-        return Ok((paid, None));
+        return Ok((paid, None, settings));
     }
     let meter = permit.meter(model.as_deref())?;
     // Mistral always gives its counts, and refuses the field.
     let must_ask = meter.has_budget && api == Api::Chat && exchange.target.host.host.to_string() != "api.mistral.ai";
+    let must_ask = must_ask && settings.as_deref().is_none_or(|settings| usage::ask_for_counts(settings).is_some());
     let asking =
-        must_ask.then(|| limits::scan(held.content().len(), || usage::ask_for_counts(held.content()))).flatten();
+        must_ask.then(|| limits::walk(held.content().len(), || usage::ask_for_counts(held.content()))).flatten();
     let is_hidden = asking.is_some();
     match asking {
         Some(edited) if can_edit => held.replace(&mut head.headers, edited),
@@ -64,7 +67,7 @@ pub async fn judge_request(
         }
         None => {}
     }
-    Ok((paid, Some(Counting { meter, is_hidden })))
+    Ok((paid, Some(Counting { meter, is_hidden }), settings))
 }
 
 pub async fn judge_declarations(exchange: &Exchange, api: Api, content: &[u8]) -> Result<Judged, Failure> {
@@ -72,12 +75,12 @@ pub async fn judge_declarations(exchange: &Exchange, api: Api, content: &[u8]) -
     let restored = JoinedAnswers::of(exchange).restore(api, content);
     let content = restored.as_deref().unwrap_or(content);
     let in_url = usage::model_in_url(exchange.target.path.path(), exchange.target.path.query());
-    let mut request = match limits::scan(content.len(), || ModelRequest::read(api, content)) {
+    let mut request = match limits::walk(content.len(), || ModelRequest::read(api, content)) {
         Ok(request) => request.sent_to(exchange.target.path.path()),
         Err(_) if !exchange.could_refuse_model_calls() => return Ok(Judged { model: in_url, ..Judged::default() }),
         Err(why) => return Err(Failure::unreadable(why, "it may declare tools, but is not JSON with one meaning")),
     };
-    let model = in_url.or_else(|| request.model());
+    let (model, settings) = (in_url.or_else(|| request.model()), request.settings());
     let (mut keep, mut removed) = (Vec::new(), None);
     for tool in request.hosted() {
         let call = Call::new(Tool::Hosted(tool.kind.clone()), tool.declaration.clone());
@@ -90,9 +93,9 @@ pub async fn judge_declarations(exchange: &Exchange, api: Api, content: &[u8]) -
     }
     let named = request.continuation().into_iter().chain(request.notices().iter().map(String::as_str));
     let mut owed: Vec<_> = named.flat_map(|id| exchange.agent().owed_to(id)).collect();
-    let edited = limits::scan(content.len(), || request.rewrite(&keep, &owed));
+    let edited = limits::walk(content.len(), || request.rewrite(&keep, &owed));
     owed.retain(|owed| owed.once);
-    Ok(Judged { edited: edited.or(restored), removed, paid: owed, model })
+    Ok(Judged { edited: edited.or(restored), removed, paid: owed, model, settings })
 }
 
 /// An API is known by its path, and a client that follows a redirect takes what it finds there for the answer.

@@ -276,7 +276,7 @@ impl Relay<'_> {
             paid.into_iter().for_each(|paid| self.debts.lock().client_sends(&content, paid));
             // Nothing may wait between this and the sending, or a further request could overtake the message.
             if let (Protocol::Model(api), Some(answer)) = (self.permit.protocol(), &self.answer) {
-                answer.lock().expect(Expected::of(self.exchange, api, &content, true));
+                answer.lock().expect(Expected::of(self.exchange, api, &content, None, true));
             }
             send(&self.to_server, message_of(content, is_text)).await?;
         }

@@ -64,12 +64,35 @@ pub(super) fn value_end(text: &[u8], mut at: usize) -> usize {
 
 /// `at` is just after the opening quote.
 pub(super) fn string_end(text: &[u8], mut at: usize) -> usize {
-    while let Some(offset) = text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        at += offset;
-        if text[at] == b'"' {
-            return at + 1;
+    // Source code has an escape on every line, so the search is for quotes alone.
+    while let Some(rest) = text.get(at..)
+        && let Some(quote) = memchr::memchr(b'"', rest)
+    {
+        at += quote + 1;
+        if rest[..quote].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 0 {
+            return at;
         }
-        at += 2;
     }
     text.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::string_end;
+
+    /// Every text of up to nine such bytes, from every start.
+    #[test]
+    fn a_string_ends_where_a_plain_walk_ends_it() {
+        let plain = |text: &[u8], mut at: usize| loop {
+            match text.get(at) {
+                None => return text.len(),
+                Some(b'"') => return at + 1,
+                Some(byte) => at += 1 + usize::from(*byte == b'\\'),
+            }
+        };
+        for number in 0..3_usize.pow(9) {
+            let text: Vec<_> = (0..9).map(|digit| b"a\\\""[number / 3_usize.pow(digit) % 3]).collect();
+            (0..=9).for_each(|at| assert_eq!(string_end(&text, at), plain(&text, at), "{text:?} from {at}"));
+        }
+    }
 }

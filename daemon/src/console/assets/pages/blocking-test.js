@@ -36,7 +36,7 @@ export function testArea(title, explanation, config, firstSurface) {
     );
     const answer = await send('POST', '/api/tool-guard/test', body).catch((error) => ({ error }));
     if (answer.error) return asked === edits && fill(result, notice('error', namingRules(answer.error, tried)));
-    const { blocked, match, seenAs, warnings = [] } = answer.data;
+    const { blocked, match, seenAs = tool.value, warnings = [] } = answer.data;
     const notes = [
       seenAs !== tool.value && h('p', 'In a real call, patterns see its name as ', code(seenAs)),
       surface.value === 'mcp' &&

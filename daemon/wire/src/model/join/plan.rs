@@ -31,16 +31,27 @@ impl Plan {
     /// `rounds` is the most further requests. With none the request is not kept, and the plan serves only
     /// [`super::Joiner::say`]. `None` unless this is a request for one answer, in an API that can be joined.
     pub fn read(api: Api, path: &str, request: &[u8], rounds: usize) -> Option<Self> {
+        Self::by_settings(api, path, request, request, rounds)
+    }
+
+    /// The same, but it reads only what [`crate::model::request::ModelRequest::settings`] gave.
+    pub fn by_settings(api: Api, path: &str, settings: &[u8], request: &[u8], rounds: usize) -> Option<Self> {
         let joinable = apis::of(api)?;
         let last = joinable.fields().last_segment;
         if last.is_some() && !toolgate_spelling::with_segments(path, |segments| segments.last().copied() == last) {
             return None;
         }
-        Self::read_body(api, joinable, request, rounds).ok()?
+        Self::read_body(api, joinable, settings, request, rounds).ok()?
     }
 
-    fn read_body(api: Api, joinable: &'static dyn Joinable, request: &[u8], rounds: usize) -> Result<Option<Self>> {
-        let mut whole = parse(request)?;
+    fn read_body(
+        api: Api,
+        joinable: &'static dyn Joinable,
+        settings: &[u8],
+        request: &[u8],
+        rounds: usize,
+    ) -> Result<Option<Self>> {
+        let mut whole = parse(settings)?;
         let Some(body) = unwrapped(joinable, &mut whole)? else { return Ok(None) };
         let mut is_plain = body.string_at(&["type"])?.is_none_or(|kind| kind == "response.create");
         // A background answer is fetched again, or resumed, from the vendor's copy of its first round.

@@ -114,6 +114,15 @@ impl<'a> ModelRequest<'a> {
         Some(name.strip_prefix("models/").map(Into::into).unwrap_or(name))
     }
 
+    /// The request without its history and its tools, for readers that need only the rest. `None` where it is no
+    /// JSON object with one meaning.
+    pub fn settings(&mut self) -> Option<Vec<u8>> {
+        let members = self.body.as_mut()?.members().ok()??.iter();
+        let kept = members.filter(|(key, _)| !["messages", "input", "contents", "tools"].contains(&&**key));
+        let kept: Vec<_> = kept.map(|(key, value)| format!("{}:{value}", Value::from(&**key))).collect();
+        Some(format!("{{{}}}", kept.join(",")).into_bytes())
+    }
+
     pub fn hosted(&self) -> &[HostedTool] {
         &self.hosted
     }
