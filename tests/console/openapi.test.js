@@ -17,10 +17,13 @@ scene('bodies and answers fit the OpenAPI document, on every GET route', async (
     const fits = ajv.validate({ ...described.content['application/json'].schema, components }, value);
     assert.ok(fits, `${route}: ${ajv.errorsText()} in ${JSON.stringify(value)}`);
   };
-  /** Whatever a route names is called `x`. */
+  /** Whatever a route names is called `x`, but for a run. */
   const ask = async (method, route, body) => {
     const { requestBody, responses } = paths[route][method.toLowerCase()];
-    const path = route.replace(ANY_ORG, ORG).replace(/\{\w+\}/, 'x');
+    const path = route
+      .replace(ANY_ORG, ORG)
+      .replace('runs/{name}', 'runs/standing-anonymous')
+      .replace(/\{\w+\}/, 'x');
     const { status, json, text } = await request(daemon.origin + path, { method, headers, body });
     assert.ok(responses[status], `${route}: ${status} ${text}`);
     if (body) assertFits(requestBody, body, route);
@@ -33,8 +36,15 @@ scene('bodies and answers fit the OpenAPI document, on every GET route', async (
   await ask('POST', `${ANY_ORG}/tool-policies`, { name: 'x', tool: 'pay', action: 'ask', class: 'open-world' });
   await ask('POST', `${ANY_ORG}/explain`, { tool: 'pay' });
   await ask('POST', `${ANY_ORG}/host-rules`, { name: 'x', host: 'x.example', action: 'tunnel' });
-  await ask('POST', `${ANY_ORG}/servers`, { name: 'x', url: server.url });
+  await ask('POST', `${ANY_ORG}/servers`, { name: 'x', url: server.url, pin: true });
   await ask('POST', `${ANY_ORG}/peers`, { name: 'x', url: `${server.url}/a2a` });
+  await ask('POST', `${ANY_ORG}/budgets`, { name: 'x', tokens: '2M/day' });
+  await ask('POST', `${ANY_ORG}/secrets`, {
+    name: 'x',
+    hosts: ['x.example'],
+    env: ['X'],
+    value: 'a-value-of-some-length',
+  });
   await Promise.all([call('read'), call('vault')]);
   // It waits until the daemon stops.
   call('pay').catch(() => {});
