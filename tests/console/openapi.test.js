@@ -36,7 +36,7 @@ scene('bodies and answers fit the OpenAPI document, on every GET route', async (
   await ask('POST', `${ANY_ORG}/tool-policies`, { name: 'x', tool: 'pay', action: 'ask', class: 'open-world' });
   await ask('POST', `${ANY_ORG}/explain`, { tool: 'pay' });
   await ask('POST', `${ANY_ORG}/host-rules`, { name: 'x', host: 'x.example', action: 'tunnel' });
-  await ask('POST', `${ANY_ORG}/servers`, { name: 'x', url: server.url, pin: true });
+  await ask('POST', `${ANY_ORG}/servers`, { name: 'x', url: server.url, pinned: true });
   await ask('POST', `${ANY_ORG}/peers`, { name: 'x', url: `${server.url}/a2a` });
   await ask('POST', `${ANY_ORG}/budgets`, { name: 'x', tokens: '2M/day' });
   await ask('POST', `${ANY_ORG}/secrets`, {
