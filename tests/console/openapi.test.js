@@ -38,6 +38,7 @@ scene('bodies and answers fit the OpenAPI document, on every GET route', async (
   await ask('POST', `${ANY_ORG}/host-rules`, { name: 'x', host: 'x.example', action: 'tunnel' });
   await ask('POST', `${ANY_ORG}/servers`, { name: 'x', url: server.url, pinned: true });
   await ask('POST', `${ANY_ORG}/peers`, { name: 'x', url: `${server.url}/a2a` });
+  await ask('POST', `${ANY_ORG}/tools`, { name: 'x', kind: 'shell', field: 'command' });
   await ask('POST', `${ANY_ORG}/budgets`, { name: 'x', tokens: '2M/day' });
   await ask('POST', `${ANY_ORG}/secrets`, {
     name: 'x',
