@@ -48,7 +48,8 @@ pub async fn test(caller: AnyAdmin, Body(test): Body<GuardTest>) -> Result {
         let arguments = if test.arguments.is_null() { json!({}) } else { test.arguments };
         let surface = test.surface.unwrap_or(Surface::Mcp);
         let seen_as = name_for_guard(&test.tool_name, surface, &arguments).filter(|it| *it != test.tool_name);
-        let found = guard.check(surface, seen_as.as_ref().unwrap_or(&test.tool_name), || &arguments, &arguments.to_string());
+        let found =
+            guard.check(surface, seen_as.as_ref().unwrap_or(&test.tool_name), || &arguments, &arguments.to_string());
         ok(GuardTestResult { blocked: found.is_some(), found, seen_as, warnings: guard.warnings() })
     })
     .await

@@ -109,6 +109,7 @@ impl Permit {
     /// On a WebSocket, each answer has a record of its own.
     pub fn record_answer(&self, model: Option<&str>, counted: Counted) {
         let mut record = Record::of_request(&self.gate, Some(&self.caller), &self.to, self.gate.rules().revision);
+        record.event.secrets.extend(self.secrets.iter().flat_map(|used| used.swapped.clone()));
         let meter = self.gate.meter(&self.caller, model);
         meter.note(Some(counted));
         (record.meter, record.priority) = (Some(meter), crate::audit::Priority::Ran);
