@@ -67,3 +67,34 @@ remove_keeps_the_state_and_purge_leaves_nothing() {
     # A service that was confined does not come back unconfined.
     refuses 'not found' systemctl start crawler
 }
+
+an_upgrade_from_an_earlier_release_keeps_everything() {
+    apt_get purge toolgate
+    apt_get install /opt/earlier.deb
+    set_key allow_reserved '["127.0.0.1:8443"]'
+    set_key extra_ca_files "[\"$origin/ca.pem\"]"
+    systemctl reload toolgated
+    toolgatectl agent add coder --uid "$(id -u coder)" >/dev/null 2>&1
+    toolgatectl policy add no-deletes --deny 'delete_*' >/dev/null
+    toolgatectl preset apply no-shell >/dev/null
+    toolgatectl host add no-paste --deny paste.example >/dev/null
+    rules_hold
+
+    local version token admin ca rules trail
+    version=$(toolgated --version)
+    token=$(toolgatectl --json agent add remote | jq -er .token)
+    admin=$(toolgatectl --json token add ops --permission config:read | jq -er .token)
+    ca=$(ca_fingerprint)
+    rules=$(toolgatectl export)
+    trail=$(toolgatectl --json audit list --status denied | jq -eS .)
+    under_traffic apt_get --option Dpkg::Options::=--force-confold install /opt/toolgate.deb
+
+    differs "$(toolgated --version)" "$version"
+    same "$(ca_fingerprint)" "$ca"
+    same "$(toolgatectl export)" "$rules"
+    same "$(toolgatectl --json audit list --status denied | jq -eS .)" "$trail"
+    toolgatectl audit verify >/dev/null
+    rules_hold
+    says '^ran read_file$' as stranger "$call" read_file "${through_proxy[@]}" --proxy-user "remote:$token"
+    says no-deletes curl -sS --oauth2-bearer "$admin" http://127.0.0.1:8878/api/organizations/default/tool-policies
+}
