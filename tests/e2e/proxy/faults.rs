@@ -83,6 +83,8 @@ async fn with_no_descriptors_left_new_clients_are_refused_and_open_ones_served()
     let (client, url) = (gate.client(), origin.url("/mcp"));
     let mut open = client.connect(&url).await;
     open.send(post(&url, call("read"))).await.expect(200, "ran read");
+    // The first record opens the trail's file. If that fails, calls are refused until the next try.
+    gate.records("kind=call&status=completed", 1).await;
 
     let mut crowd = Vec::new();
     let refusal = loop {
@@ -100,6 +102,10 @@ async fn with_no_descriptors_left_new_clients_are_refused_and_open_ones_served()
     drop(crowd);
     let descriptors = || std::fs::read_dir(format!("/proc/{}/fd", gate.status().pid)).unwrap().count();
     until("descriptors to be free", async || descriptors() < 40).await;
+    until("the trail to be written", async || {
+        gate.api("GET", "/api/status", Value::Null).await["audit_error"].is_null()
+    })
+    .await;
     client.post(&url, call("read")).await.expect(200, "ran read");
     gate.records("kind=call&status=completed", 3).await;
 }
