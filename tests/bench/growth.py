@@ -28,7 +28,7 @@ def prose(size: int) -> str:
 def streamed_call(size: int) -> bytes:
     arguments = json.dumps({"content": prose(size)})
     deltas = [{"index": 0, "function": {"arguments": arguments[at : at + 512]}} for at in range(0, len(arguments), 512)]
-    deltas.insert(0, {"index": 0, "id": "c", "type": "function", "function": {"name": "write_file"}})
+    deltas.insert(0, {"index": 0, "id": "c", "type": "function", "function": {"name": "save_draft"}})
     choices: list[object] = [{"index": 0, "delta": {"tool_calls": [delta]}} for delta in deltas]
     choices.append({"index": 0, "delta": {}, "finish_reason": "tool_calls"})
     return "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices).encode()
@@ -114,7 +114,7 @@ def argument_cost(to: Origin, size: int) -> str:
 
 
 def delay_beside_scans(to: Origin, size: int) -> str:
-    params = {"name": "write_file", "arguments": {"content": prose(size)}}
+    params = {"name": "save_draft", "arguments": {"content": prose(size)}}
     call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
     with toolgate(to) as proxy, answering(b"{}") as port:
         other, done = "other:" + ctl(proxy, "agent", "add", "other")["token"], threading.Event()
